@@ -14,12 +14,31 @@ from functools import lru_cache
 from typing import Any
 
 import sympy
+from latex2sympy2_extended.antlr_parser import PSParser
 from latex2sympy2_extended.latex2sympy2 import NormalizationConfig, latex2sympy
 from math_verify import verify
 from math_verify.grader import get_pct_val, is_equation, should_treat_as_complex
 from sympy.parsing import sympy_parser
 
 LARGEST_EXPONENT = 100_000
+
+# One case of each form that docs/rewards.md promises and that reaches this process, as bare LaTeX.
+SELF_TEST = [
+    ("x^2+2x+1", "(x+1)^2", "equal"),
+    ("x-1", "(x+1)^2", "different"),
+    (r"75\%", r"\frac{3}{4}", "equal"),
+    (r"50\%", "50", "equal"),
+    (r"\sqrt{12}", r"2\sqrt{3}", "equal"),
+    ("0.333333", "1/3", "equal"),
+    ("0.3333", "1/3", "different"),
+    ("2, 1", "1, 2", "equal"),
+    ("(2,1)", "(1,2)", "different"),
+    ("X = 42", "42", "equal"),
+    (r"6 \times 7 = 42", "42", "equal"),
+    ("41 = 42", "42", "different"),
+    ("52_8", "52", "equal"),
+    (r"\text{monday}", r"\text{tuesday}", "different"),
+]
 
 # The library's own handling of units reads 2t as 2.
 _REPAIRS = NormalizationConfig(
@@ -116,15 +135,27 @@ def verdict(candidate_latex: str | None, truth_latex: str) -> str:
     return "equal" if equal else "different"
 
 
+def self_test() -> None:
+    """A library that cannot read some form would look like a model that is wrong in it."""
+    for candidate, truth, expected in SELF_TEST:
+        if (found := verdict(candidate, truth)) != expected:
+            sys.exit(
+                f"math-verify failed its self-test: {candidate} against {truth} should be "
+                f"'{expected}' and is '{found}'. To install the tested versions: pip install "
+                "math-verify==0.9.0 antlr4-python3-runtime==4.13.2"
+            )
+
+
 def serve(longest_wait: float) -> None:
     replies, sys.stdout = sys.stdout, sys.stderr
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
     sympy_parser.parse_expr = literal
-    # A library that fails on everything would look like a model that is always wrong.
-    for candidate, expected in [("x^2+2x+1", True), ("x-1", False)]:
-        if same(read(candidate), read("(x+1)^2")) is not expected:
-            raise RuntimeError(f"math-verify failed its self-test on {candidate}")
+    # The converter asks each atom for this token before it looks for a percentage, and the
+    # grammar that the library generated for ANTLR 4.9.3, Colab's version, has no such method.
+    if not hasattr(PSParser.AtomContext, "FUNC_GAMMA"):
+        PSParser.AtomContext.FUNC_GAMMA = lambda self: None
+    self_test()
     print(os.getpid(), file=replies, flush=True)
     for line in sys.stdin:
         # Ends this process if its parent is no longer there to do so. It needs no signal or GIL.

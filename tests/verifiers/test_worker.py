@@ -4,11 +4,13 @@ import multiprocessing
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
 
 import psutil
 import pytest
 
 from grpo_helpers.verifiers import VerifierError, math_equal, maths, worker
+from tests.verifiers.test_maths import IMPOSTORS, SPELLINGS, pairs
 
 pytestmark = pytest.mark.slow
 
@@ -100,6 +102,30 @@ def test_a_broken_library_raises_and_is_not_a_score(library, message, tmp_path, 
     maths.stop_worker()
     with pytest.raises(VerifierError, match=message):
         math_equal("1+x", "x+1")
+
+
+def test_a_parser_that_fails_on_percentages_alone_fails_the_self_test(monkeypatch):
+    sabotage = (
+        "from latex2sympy2_extended.antlr_parser import PSParser\n"
+        "del PSParser.AtomContext.PERCENT_NUMBER\n"
+    )
+    monkeypatch.setattr(worker, "_START", sabotage + worker._START)
+    maths.stop_worker()
+    with pytest.raises(VerifierError, match=r"self-test: 75.% against"):
+        math_equal("1+x", "x+1")
+
+
+def test_every_spelling_gets_its_verdict_with_colabs_antlr(tmp_path, monkeypatch):
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--target", tmp_path]
+    subprocess.run([*pip, "antlr4-python3-runtime==4.9.3"], check=True, capture_output=True)
+    monkeypatch.syspath_prepend(tmp_path)
+    assert metadata.version("antlr4-python3-runtime") == "4.9.3"
+    maths.stop_worker()
+    try:
+        assert [pair for pair in pairs(SPELLINGS) if not math_equal(*pair)] == []
+        assert [pair for pair in pairs(IMPOSTORS) if math_equal(*pair)] == []
+    finally:
+        maths.stop_worker()
 
 
 def test_it_needs_no_signals_nor_torch_and_the_worker_ends_with_its_parent():
