@@ -1,24 +1,33 @@
 # Every target creates .venv and installs what it needs. `make help` lists them.
+#
+#   PYTHON=/path/to/python   use this Python, not the first on the PATH that can work
+#   TORCH=pypi               on Linux with no NVIDIA card, take PyPI's torch, with its CUDA libraries
+#   TORCH_INDEX=address      a mirror of PyTorch's index of CPU builds
 
-NEW_ENOUGH := import sys; sys.exit(sys.version_info < (3, 11))
-PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11 python; do \
-	$$p -c '$(NEW_ENOUGH)' 2>/dev/null && echo $$p && break; done)
 JOBS ?= 2
+COLAB_PYTHON ?= python3.13
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install -c constraints.txt
 PYTEST := $(BIN)/python -m pytest
 
-.PHONY: help lab install test quick lint notebooks colab constraints
+# This one only runs the installer, which chooses the Python for .venv.
+ANY_PYTHON = $(shell for p in "$(PYTHON)" python3 python3.14 python3.13 python3.12 python3.11 python; do \
+	"$$p" -c 'import sys; sys.exit(sys.version_info < (3, 8))' 2>/dev/null && echo "$$p" && break; done)
+INSTALL = "$(or $(ANY_PYTHON),$(error The course needs Python 3.11 to 3.14. Install one, or name it: \
+	make lab PYTHON=/path/to/python))" scripts/install.py \
+	--python "$(PYTHON)" --torch "$(TORCH)" --torch-index "$(TORCH_INDEX)"
+
+.PHONY: help lab install test quick lint notebooks colab gpu resolve constraints
 
 help:
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/\1 \2/p' Makefile | \
 		while read -r name text; do printf 'make %-12s %s\n' "$$name" "$$text"; done
 
-lab: .venv/has-lab ## Open the lessons in JupyterLab (LAB_ARGS="--port 9000" passes options)
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m jupyterlab notebooks \
-		$$([ "$$(id -u)" = 0 ] && echo --allow-root) $(LAB_ARGS)
+lab: ## Open the course in JupyterLab (LAB_ARGS="--port 9000" passes options)
+	@$(INSTALL) .venv constraints.txt --extras lab
+	@PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m grpo_helpers lab notebooks $(LAB_ARGS)
 
-install: .venv/has-all ## Install the course with every extra
+install: ## Install the course with every extra
+	@$(INSTALL) .venv constraints.txt --extras lab,teach,llm,dev
 
 test: install ## Run every test, the lessons and the browser included
 	$(PYTEST) -n $(JOBS) --dist worksteal --durations 10 $(ARGS)
@@ -36,27 +45,17 @@ lint: install ## Check style, types, the direction of imports, and that notebook
 notebooks: install ## Generate notebooks/ from solutions/
 	$(BIN)/grpo-course build
 
-colab: install .venv-colab/has-colab ## Run the lessons with Colab's versions of the packages
-	$(PYTEST) -v tests/notebooks/colab_stand_in.py $(ARGS)
+colab: install ## Run the lessons with Colab's versions of Python and the packages
+	@$(INSTALL) .venv-colab tests/colab/packages.txt --python "$(COLAB_PYTHON)"
+	$(PYTEST) -v tests/colab/stand_in.py $(ARGS)
+
+gpu: install ## On a real GPU: run its tests and lessons, and print the figures for the docs
+	$(BIN)/python benchmarks/gpu.py $(ARGS)
+
+resolve: install ## Check that the pins have wheels for every supported Python and machine
+	$(PYTEST) -n $(JOBS) tests/install/resolution.py $(ARGS)
 
 constraints: ## Record the versions now in .venv as the tested ones
 	{ grep '^#' constraints.txt; $(BIN)/python -m pip freeze --exclude-editable \
 		--exclude pip --exclude setuptools | sed 's/+.*//'; } > .venv/constraints.txt
 	mv .venv/constraints.txt constraints.txt
-
-.venv/bin/pip .venv-colab/bin/pip:
-	@[ -n "$(PYTHON)" ] && "$(PYTHON)" -c '$(NEW_ENOUGH)' || { echo \
-		"The course needs Python 3.11 or newer. Name yours: make lab PYTHON=/path/to/python"; exit 1; }
-	"$(PYTHON)" -m venv $(@:/bin/pip=)
-
-.venv/has-lab: pyproject.toml constraints.txt | .venv/bin/pip
-	$(INSTALL) -e ".[lab]"
-	@touch $@
-
-.venv/has-all: pyproject.toml constraints.txt | .venv/bin/pip
-	$(INSTALL) -e ".[lab,teach,llm,dev]"
-	@touch .venv/has-lab $@
-
-.venv-colab/has-colab: tests/notebooks/colab-packages.txt | .venv-colab/bin/pip
-	.venv-colab/bin/python -m pip install -r $<
-	@touch $@

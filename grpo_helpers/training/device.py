@@ -1,7 +1,7 @@
 """Where a run happens, and from which random numbers."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
 import torch
 
@@ -32,8 +32,14 @@ def pick_device(name: str | torch.device = "auto") -> torch.device:
 
 @contextmanager
 def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
-    """Draw torch's random numbers from `seed`, then put the caller's state back."""
-    gpus = [device] if device is not None and device.type == "cuda" else []
-    with torch.random.fork_rng(devices=gpus):
-        torch.manual_seed(seed)
+    """Seed the CPU and `device`, then put their states back. Other devices are not touched."""
+    with ExitStack() as stack:
+        stack.callback(torch.set_rng_state, torch.get_rng_state())
+        torch.default_generator.manual_seed(seed)
+        if device is not None and device.type != "cpu":
+            backend = torch.get_device_module(device.type)
+            stack.callback(backend.set_rng_state, backend.get_rng_state(device), device)
+            # `manual_seed` reaches the current CUDA card alone.
+            with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+                backend.manual_seed(seed)
         yield

@@ -1,21 +1,12 @@
-import zipfile
 from importlib import metadata
 
 import pytest
 from packaging.requirements import Requirement
 
 from grpo_helpers import installing
+from tests.install.wheels import toy_wheel
 from tests.notebooks import elsewhere
 from tests.notebooks.running import ROOT
-
-
-def toy_wheel(folder, name, version, requires=None):
-    info = f"{name}-{version}.dist-info"
-    header = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
-    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
-        wheel.writestr(f"{info}/METADATA", header + (f"Requires-Dist: {requires}" * bool(requires)))
-        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        wheel.writestr(f"{info}/RECORD", "")
 
 
 @pytest.mark.slow
@@ -56,7 +47,7 @@ def test_requirements_of_the_core_and_of_an_extra(monkeypatch, in_checkout):
         installing.requirements("lmm")
 
 
-@pytest.mark.parametrize("pins", ["tests/notebooks/colab-packages.txt", "constraints.txt"])
+@pytest.mark.parametrize("pins", ["tests/colab/packages.txt", "constraints.txt"])
 def test_our_bounds_admit_colabs_versions_and_the_tested_ones(pins):
     lines = (ROOT / pins).read_text().splitlines()
     versions = dict(line.split("==") for line in lines if "==" in line)
