@@ -1,5 +1,6 @@
-"""Put the learner notebooks into a wheel or an sdist, without anybody's answers or outputs."""
+"""Put clean learner notebooks, and the written questions' model answers, in a wheel or sdist."""
 
+import json
 import runpy
 import tempfile
 from pathlib import Path
@@ -15,7 +16,9 @@ class CleanNotebooks(BuildHookInterface):
             return
         lessons = runpy.run_path(str(Path(self.root, "grpo_helpers", "lessons.py")))
         folder = "grpo_helpers/notebooks" if self.target_name == "wheel" else "notebooks"
-        for path in lessons["copy_notebooks"](Path(self._copies.name)):
+        answers = Path(self._copies.name, lessons["MODEL_ANSWERS"])
+        answers.write_text(json.dumps(lessons["model_answers"]()))
+        for path in [*lessons["copy_notebooks"](answers.parent), answers]:
             build_data["force_include"][str(path)] = f"{folder}/{path.name}"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:

@@ -1,14 +1,23 @@
 """The learner's verbs."""
 
 from dataclasses import replace
+from pathlib import Path
 
-from grpo_helpers import exercises
-from grpo_helpers.checking.carrying import recall, record
+from grpo_helpers import exercises, lessons, runtime
+from grpo_helpers.checking.carrying import latest, recall, record
 from grpo_helpers.checking.edits import Fn
+from grpo_helpers.checking.model import Exercise
 from grpo_helpers.checking.report import CheckFailed, Report
 from grpo_helpers.checking.runner import judge
-from grpo_helpers.checking.store import Entry, Store
-from grpo_helpers.views.feedback import show_markdown, show_progress, show_report
+from grpo_helpers.checking.store import Store
+from grpo_helpers.demos import demo_function
+from grpo_helpers.views import feedback
+from grpo_helpers.views.progress import course_progress, lesson_progress
+
+PAST_IT_ON_COLAB = (
+    "To go on without it, click the next cell and choose Runtime > Run cell and below. The demos "
+    "will use the course's function."
+)
 
 
 def check(name: str, answer: Fn, part: str | None = None, hidden_seed: int | None = None) -> None:
@@ -19,8 +28,15 @@ def check(name: str, answer: Fn, part: str | None = None, hidden_seed: int | Non
     """
     exercise = exercises.load(name)
     report = judge(exercise, answer, part=part, hidden_seed=hidden_seed)
-    whole = part is None and hidden_seed is None
-    show_report(report, record(exercise, report, answer) if whole else [])
+    if part is None and hidden_seed is None and not runtime.grading():
+        notices = record(exercise, report, answer)
+        demo_function(name).forget()
+        if not report.passed:
+            notices += [] if report.problem else _failing_helpers(name, answer)
+            notices += [PAST_IT_ON_COLAB] * runtime.on_colab()
+        feedback.show_report(report, notices, _folded_help(exercise, report))
+    else:
+        feedback.show_report(report)
     if not report.passed:
         raise CheckFailed(report)
 
@@ -31,11 +47,17 @@ def evaluate(name: str, answer: Fn) -> Report:
 
 
 def hint(name: str) -> None:
-    """Show the next hint. After the last one, show them all."""
+    """In a notebook, show the first hint with the others folded inside it.
+
+    Anywhere else, print the next hint, and after the last one all of them.
+    """
     hints, store = exercises.load(name).prose.hints, Store()
+    if runtime.kernel_shell():  # A cell may be run many times, so running it reveals nothing new.
+        feedback.show_hints(hints, _last_resort(name), opened=1)
+        return
     asked = store.update(name, lambda old: replace(old, hints=old.hints + 1)).hints
     numbered = [f"**Hint {n} of {len(hints)}.** {text}" for n, text in enumerate(hints, 1)]
-    show_markdown("\n\n".join(numbered[asked - 1 : asked] or numbered))
+    feedback.show_markdown("\n\n".join(numbered[asked - 1 : asked] or numbered))
     _tell(store)
 
 
@@ -43,26 +65,48 @@ def notes(name: str) -> None:
     """Show the discussion and a worked solution, once every check has passed."""
     exercise, store = exercises.load(name), Store()
     if store.entry(name).passed:
-        show_markdown(exercise.prose.notes)
+        feedback.show_markdown(exercise.prose.notes)
     else:
-        show_markdown(
+        feedback.show_markdown(
             f"The notes on `{name}` hold the solution, so they open once your answer passes "
-            f'`check`. If you are stuck, try `hint("{name}")`.'
+            f'`check`. If you are stuck, try `hint("{name}")`. {_last_resort(name)}'
         )
     _tell(store)
 
 
-def progress() -> None:
-    """Show every exercise and its state."""
-    store = Store()
-    entries, names = store.entries(), exercises.names()
-    states = {
-        lesson: {name: _state(entries.get(name, Entry())) for name in members}
-        for lesson, members in exercises.lessons().items()
-    }
-    passed = sum(entries.get(name, Entry()).passed for name in names)
-    where = f" Your work is kept in {store.home}" if store.home else ""
-    show_progress(states, [f"{passed} of {len(names)} exercises passed.{where}", *store.notices])
+def solution(name: str) -> None:
+    """Give up on an exercise, and show its notes. It stays open. In a class this is `notes`."""
+    if runtime.in_class or runtime.grading():
+        notes(name)
+        return
+    feedback.show_markdown(
+        f"**The course's solution to `{name}`.** Reading it changes nothing in your progress. To "
+        f"make it stick, write it again from memory and check that.\n\n"
+        + exercises.load(name).prose.notes
+    )
+
+
+def model_answer(lesson: int | str, question: int = 1) -> None:
+    """Show, folded, a model answer to a written question. A class has none."""
+    name = exercises.find_lesson(lesson)
+    answers = [] if runtime.in_class or runtime.grading() else lessons.model_answers().get(name, [])
+    if not answers:
+        feedback.show_remark("A class's copy has no model answers: your instructor marks these.")
+    elif question not in range(1, len(answers) + 1):
+        numbers = " and ".join(str(number + 1) for number in range(len(answers)))
+        raise ValueError(f"Lesson {name[:2]} has no written question {question!r}, only {numbers}.")
+    else:
+        summary = "<b>A model answer.</b> Write your own before you open this."
+        feedback.show_folded(summary, answers[question - 1])
+
+
+def progress(lesson: int | str | None = None) -> None:
+    """Show where you are and what comes next or, for one lesson, what is still open."""
+    if lesson is None:
+        text, html = course_progress(Store(), Path.cwd())
+    else:
+        text, html = lesson_progress(Store(), exercises.find_lesson(lesson))
+    feedback.show_rich(text, {"text/html": html})
 
 
 def my_answer(name: str) -> Fn:
@@ -72,8 +116,29 @@ def my_answer(name: str) -> Fn:
     return answer
 
 
-def _state(entry: Entry) -> str:
-    return "passed" if entry.passed else "attempted" if entry.attempts else "not started"
+def _folded_help(exercise: Exercise, report: Report) -> str:
+    if not report.passed:
+        return feedback.hints_html(exercise.prose.hints, _last_resort(exercise.name))
+    return "" if report.sealed else feedback.notes_html(exercise.prose.notes)
+
+
+def _last_resort(name: str) -> str:
+    if runtime.in_class:
+        return "Still stuck? Go on with the lesson, and ask your instructor."
+    return (
+        "Still stuck? You can go on with the lesson and come back. Or give up, and run "
+        f'`solution("{name}")` in a new cell.'
+    )
+
+
+def _failing_helpers(name: str, answer: object) -> list[str]:
+    """A sentence for each other exercise that `answer` names and whose latest check failed."""
+    home, named = Store().home, getattr(getattr(answer, "__code__", None), "co_names", ())
+    return [
+        f"This answer calls your `{other}`, whose own check failed when it last ran. Start there."
+        for other in named
+        if other != name and (report := latest.get((home, other))) and not report.passed
+    ]
 
 
 def _tell(store: Store) -> None:

@@ -1,10 +1,12 @@
 """Add the packages that a kernel lacks without changing any that it has."""
 
 import importlib
+import re
 import subprocess
 import sys
 import tempfile
 import tomllib
+from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
@@ -12,6 +14,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from grpo_helpers import runtime
+from grpo_helpers.activity import doing
 from grpo_helpers.lessons import checkout
 
 
@@ -22,30 +26,58 @@ def install_missing(extra: str | None = None) -> None:
         try:
             version = metadata.version(requirement.name)
         except metadata.PackageNotFoundError:
-            missing.append(f"{requirement.name}{requirement.specifier}")
+            missing.append(requirement)
             continue
         if not requirement.specifier.contains(version, prereleases=True):
             print(
                 f"The course expects {requirement.name}{requirement.specifier} and found "
                 f"{version}. It is left as it is; if something fails, this may be why."
             )
-    if not missing:
-        return
-    print(f"Installing {', '.join(missing)}. Nothing already installed will change.", flush=True)
+    if missing:
+        names = ", ".join(requirement.name for requirement in missing)
+        print(f"Installing {names}. Nothing already installed will change.", flush=True)
+        with doing(f"installing {names}"):
+            _install(missing)
+
+
+def upgrade_step(names: Sequence[str]) -> str:
+    """How to install the packages with these names, upgrading whatever they need."""
+    bounds = {requirement.name: requirement.specifier for requirement in requirements("llm")}
+    packages = " ".join(f'"{name}{bounds.get(name, "")}"' for name in names)
+    restart = "Runtime > Restart session" if runtime.on_colab() else "Kernel > Restart Kernel"
+    return (
+        f"Run  %pip install {packages}  in a new cell, choose {restart}, and run the lesson again."
+    )
+
+
+def _install(missing: Sequence[Requirement]) -> None:
+    """Where one package needs an upgrade, the others are installed all the same."""
+    versions, names = _installed_versions(), [requirement.name for requirement in missing]
     with tempfile.TemporaryDirectory() as folder:
+        # As constraints, these stop pip from replacing anything.
         pins = Path(folder, "installed.txt")
-        pins.write_text("\n".join(_pins()), encoding="utf-8")
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "-c", str(pins), *missing]
+        pins.write_text("\n".join(f"{n}=={v}" for n, v in versions.items()), encoding="utf-8")
+        pip = [sys.executable, "-m", "pip", "install", "-c", str(pins)]
+        pip += [f"{requirement.name}{requirement.specifier}" for requirement in missing]
         if (root := checkout()) and Path(sys.prefix).resolve() == root / ".venv":
             pip += ["-c", str(root / "constraints.txt")]  # as the Makefile would
         run = subprocess.run(pip, capture_output=True, text=True, errors="replace")
     importlib.invalidate_caches()
-    if run.returncode:
+    if not run.returncode:
+        return
+    blamed = re.findall(r"\(constraint\) ([\w.-]+)==", run.stdout + run.stderr)
+    held_back = sorted({canonicalize_name(name) for name in blamed} & versions.keys())
+    if not held_back:
         reason = "\n".join(run.stderr.strip().splitlines()[-5:])
-        names = " ".join(f'"{name}"' for name in missing)
+        print(f"pip could not do that:\n{reason}\nCheck the network and run this cell again.")
+    elif len(missing) > 1:
+        for requirement in missing:
+            _install([requirement])
+    else:
+        have = ", ".join(f"{name} {versions[name]}" for name in held_back)
         print(
-            f"pip could not do that:\n{reason}\nCheck the network and run this cell again. Or let "
-            f"pip change other packages too, with %pip install {names}, and restart the kernel."
+            f"{names[0]} was not installed, because it cannot work with this machine's {have}. "
+            f"Cells that do not use it run as usual. To get it: {upgrade_step(names)}"
         )
 
 
@@ -64,8 +96,7 @@ def requirements(extra: str | None = None) -> list[Requirement]:
     return [r for r in wanted if r.marker is None or r.marker.evaluate({"extra": extra or ""})]
 
 
-def _pins() -> list[str]:
-    """`name==version` for every package, as constraints that stop pip from replacing it."""
+def _installed_versions() -> dict[str, Version]:
     versions: dict[str, Version] = {}
     for distribution in metadata.distributions():
         try:
@@ -73,4 +104,4 @@ def _pins() -> list[str]:
             versions.setdefault(canonicalize_name(distribution.name), Version(distribution.version))
         except (InvalidVersion, KeyError, TypeError, AttributeError):
             continue  # A system package with metadata that pip cannot read either.
-    return [f"{name}=={version}" for name, version in versions.items()]
+    return versions

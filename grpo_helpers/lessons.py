@@ -13,6 +13,12 @@ from typing import Any
 STAMP = "grpo_course"
 """The key in a notebook's metadata under which `grpo-course build` records what it wrote."""
 
+START_PAGE = "00_start_here"
+"""Built like a lesson, but never released to a class or graded."""
+
+MODEL_ANSWERS = "model_answers.json"
+"""Beside the notebooks in an ordinary wheel or sdist. A class's wheel does not have it."""
+
 _PACKAGE = Path(__file__).resolve().parent
 
 
@@ -27,19 +33,40 @@ def checkout() -> Path | None:
     return root if not in_wheel and (root / "pyproject.toml").is_file() else None
 
 
-def lessons_in(folder: Path) -> list[Path]:
-    """The notebooks in `folder` that are named like a lesson, in order."""
+def notebooks_in(folder: Path) -> list[Path]:
+    """The notebooks in `folder` that are named like the course's, in order."""
     return sorted(p for p in folder.glob("*.ipynb") if re.fullmatch(r"\d\d_\w+", p.stem))
+
+
+def lessons_in(folder: Path) -> list[Path]:
+    """Those notebooks without the start page."""
+    return [path for path in notebooks_in(folder) if path.stem != START_PAGE]
 
 
 def learner_notebooks() -> list[Path]:
     """The learner notebooks in order, from the wheel or the checkout."""
     root = checkout()
     if root is None:
-        return lessons_in(_PACKAGE / "notebooks")
+        return notebooks_in(_PACKAGE / "notebooks")
     # A learner may keep notebooks of their own beside the lessons.
-    names = {path.name for path in lessons_in(root / "solutions")}
-    return [path for path in lessons_in(root / "notebooks") if path.name in names or not names]
+    names = {path.name for path in notebooks_in(root / "solutions")}
+    return [path for path in notebooks_in(root / "notebooks") if path.name in names or not names]
+
+
+def is_written(cell: dict[str, Any]) -> bool:
+    """Whether a cell is the answer to a written question."""
+    tags = cell["metadata"].get("nbgrader", {})
+    return cell["cell_type"] == "markdown" and bool(tags.get("solution"))
+
+
+def model_answers() -> dict[str, list[str]]:
+    """Each lesson's answers to its written questions, if this installation has them."""
+    root = checkout()
+    if sources := lessons_in(root / "solutions") if root else []:
+        cells = {path.stem: json.loads(path.read_bytes())["cells"] for path in sources}
+        return {n: ["".join(c["source"]) for c in cells[n] if is_written(c)] for n in cells}
+    packed = (root or _PACKAGE) / "notebooks" / MODEL_ANSWERS
+    return json.loads(packed.read_bytes()) if packed.exists() else {}
 
 
 def cells_hash(notebook: dict[str, Any]) -> str:

@@ -1,26 +1,37 @@
 """What a lesson's set-up cell does once the package imports."""
 
 import os
-import sys
 from pathlib import Path
+
+from grpo_helpers import runtime
 
 DEMO_MARK = "# Demo: skipped while grading"
 """The first line of a cell that no graded cell depends on."""
 
+READY = "✓ Set-up worked. Run this cell again whenever you reopen the notebook."
+
 DRIVE = Path("/content/drive")
 
 
-def set_up(*, drive: bool = False, gpu: bool = False) -> None:
-    """Prepare the kernel for a lesson. Silent unless there is something for you to know.
+def set_up(*, drive: bool = False, gpu: bool = False, in_class: bool = False) -> None:
+    """Prepare the kernel for a lesson. In a notebook, the cell ends by saying that it worked.
 
     On Colab, `drive` keeps saved answers in Google Drive, and `gpu` says that the lesson trains.
+    `in_class`, which `grpo-course release` sets, withholds solutions and model answers.
     Under nbgrader nothing is installed or mounted, and demo cells are skipped.
     """
-    if _grading():
+    runtime.in_class = in_class
+    if runtime.grading():
         _skip_demo_cells()
         return
+    if shell := runtime.kernel_shell():
+        from grpo_helpers import cells
+
+        cells.watch(shell)
+        if cell := cells.running():
+            cell.on_success = READY
     install_extra(None)
-    if "google.colab" not in sys.modules:
+    if not runtime.on_colab():
         return
     if drive:
         _save_to_drive()
@@ -38,14 +49,10 @@ def install_extra(extra: str | None) -> None:
 
     Nothing that is already installed changes, so the kernel needs no restart.
     """
-    if not _grading():
+    if not runtime.grading():
         from grpo_helpers.installing import install_missing
 
         install_missing(extra)
-
-
-def _grading() -> bool:
-    return "NBGRADER_EXECUTION" in os.environ
 
 
 def _without_demo(lines: list[str]) -> list[str]:

@@ -1,6 +1,8 @@
 """Carrying a passed answer forward: saving it as a file, and loading it for a later lesson."""
 
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from grpo_helpers.checking.edits import Fn
 from grpo_helpers.checking.files import load_answer, read_source
@@ -11,6 +13,11 @@ from grpo_helpers.checking.standalone import NotStandalone, standalone_source
 from grpo_helpers.checking.store import Store
 from grpo_helpers.checking.trials import Hopeless
 
+latest: dict[tuple[Path | None, str], Report] = {}
+"""Each exercise's latest report in this process, by the folder of saved work and its name."""
+_passed_unsaved: dict[tuple[Path | None, str], Fn] = {}
+"""Answers that passed and could not be saved. They serve until the process ends."""
+
 
 def record(
     exercise: Exercise, report: Report, answer: object, source: str | None = None
@@ -20,14 +27,17 @@ def record(
     `source` is the file that the answer came from, if it came from one.
     """
     store = Store()
-    if store.home is None:
+    key = store.home, exercise.name
+    latest[key] = report
+    if store.home is None or report.unwritten:
         return []
     passed = report.passed and not report.sealed
     store.update(
         exercise.name,
         lambda old: replace(old, passed=old.passed or passed, attempts=old.attempts + 1),
     )
-    if passed:
+    if passed and callable(answer):
+        _passed_unsaved[key] = answer
         try:
             source = source or standalone_source(exercise.name, answer)
             _proven(exercise, source, "the saved copy")
@@ -40,13 +50,17 @@ def record(
             )
         else:
             if store.save_answer(exercise.name, source):
+                del _passed_unsaved[key]
                 store.notices.append(f"Saved for later lessons: {store.answer_path(exercise.name)}")
     return store.notices
 
 
 def recall(exercise: Exercise) -> tuple[Fn, str]:
     """The saved answer if it still passes, else the reference; and a sentence that says which."""
-    path = Store().saved_answer(exercise.name)
+    store = Store()
+    if unsaved := _passed_unsaved.get((store.home, exercise.name)):
+        return unsaved, "using your answer that passed here, which could not be saved."
+    path = store.saved_answer(exercise.name)
     if path is None:
         return exercise.reference, "using the course's solution, as you have no saved answer."
     try:
@@ -56,6 +70,15 @@ def recall(exercise: Exercise) -> tuple[Fn, str]:
             f"using the course's solution. Your saved answer is left as it is, in {path}, "
             f"but cannot be used: {error}"
         )
+
+
+def stored(name: str) -> object:
+    """What `recall` would choose from. While this stays equal, so does its choice."""
+    store = Store()
+    path = store.saved_answer(name)
+    with suppress(OSError):
+        return _passed_unsaved.get((store.home, name)) or (path and path.read_bytes())
+    return None
 
 
 def _proven(exercise: Exercise, source: str, label: str) -> Fn:

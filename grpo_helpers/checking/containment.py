@@ -119,6 +119,28 @@ def calls_of(code: CodeType) -> Iterator[list[str]]:
         sys.setprofile(None)
 
 
+class Refused(BaseException):
+    """An answer called something that no answer may. The message says what to do."""
+
+
+_answering: ContextVar[bool] = ContextVar("answering", default=False)
+
+
+@contextmanager
+def answering() -> Iterator[None]:
+    """Marks the code inside as an answer that is being checked."""
+    token = _answering.set(True)
+    try:
+        yield
+    finally:
+        _answering.reset(token)
+
+
+def refuse_in_an_answer(reason: str) -> None:
+    if _answering.get():
+        raise Refused(reason)
+
+
 @contextmanager
 def standard_state() -> Iterator[None]:
     """Torch's usual modes and no warnings inside; the caller's modes and random state after."""
@@ -156,12 +178,16 @@ def is_library(filename: str) -> bool:
     )
 
 
+def learners_frame(error: BaseException) -> traceback.FrameSummary | None:
+    """The last frame of the learner's own code that ran before `error`."""
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if not is_library(f.filename)]
+    return frames[-1] if frames else None
+
+
 def learners_line(error: BaseException) -> str:
     """The last line of the learner's own that ran before `error`, or nothing."""
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if not is_library(f.filename)]
-    if not frames:
+    if (last := learners_frame(error)) is None:
         return ""
-    last = frames[-1]
     return f"line {last.lineno}, in {last.name}" + (f":  {last.line}" if last.line else "")
 
 

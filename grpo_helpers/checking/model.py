@@ -36,6 +36,8 @@ class Check:
     """For worked examples, the results that the statement prints."""
     sealed: Callable[[], bool] = lambda: False
     """While true, only the autograder's hidden tests run it: its verdict would reward guessing."""
+    listed: bool = False
+    """A task of its own: a failing report opens with its verdict, passed or not."""
 
 
 def worked(*examples: tuple[Case, object], observe: Observer = result, **options: Any) -> Check:

@@ -18,6 +18,10 @@ class Remark(str):
     __repr__ = str.__str__
 
 
+class Unanswered(Remark):
+    """The learner has left this case for later. It fails, and is reported after the others."""
+
+
 class Unusable(Exception):
     """The result is not of a kind that the observer can look into. The message says why."""
 

@@ -15,6 +15,8 @@ class Result:
     """For a failure: the inputs, the expected and the actual result, each with its label."""
     crash: str = ""
     """The exception and the learner's line, if the failure was one."""
+    listed: bool = False
+    unanswered: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Report:
     hidden: bool = False
     sealed: tuple[str, ...] = ()
     """The names of the checks that were left for the autograder."""
+    unwritten: bool = False
+    """Whether the answer is still the stub."""
 
     @property
     def passed(self) -> bool:
@@ -45,9 +49,22 @@ class Report:
         return f"{self.exercise}: {passed} of {total} {checks} passed{later}"
 
     @property
+    def verdicts(self) -> list[str]:
+        """The lines that a failing report opens with: listed checks, and then the unanswered."""
+        listed = [] if self.passed else [result for result in self.results if result.listed]
+        lines = [f"{'✓' if r.passed else '✗'} {r.name}" for r in listed if not r.unanswered]
+        if waiting := [r for r in listed or self.results if r.unanswered]:
+            lines.append("No answer yet for: " + "; ".join(result.name for result in waiting))
+        return lines
+
+    @property
+    def _failed(self) -> list[Result]:
+        return [] if self.problem else [r for r in self.results if not (r.passed or r.unanswered)]
+
+    @property
     def failures(self) -> tuple[list[Result], list[Result]]:
         """The failures to show in full, and the rest. Repeats of a crash are in neither."""
-        failed = [] if self.problem else [result for result in self.results if not result.passed]
+        failed = self._failed
         first = [result for result in failed if result.name in self.shown_first]
         alike = {result.crash or result.name: result for result in reversed(failed)}.values()
         full = first or [result for result in failed if result in alike][:DETAILED]
@@ -57,14 +74,15 @@ class Report:
     @property
     def repeats(self) -> str:
         """A sentence on the checks that did not get past a crash that is shown already."""
-        count = sum(not r.passed for r in self.results) - sum(map(len, self.failures))
-        if self.problem or not count:
+        count = len(self._failed) - sum(map(len, self.failures))
+        if not count:
             return ""
         return f"{count} more check{'s' * (count > 1)} stopped on the same error."
 
     def __str__(self) -> str:
         full, rest = self.failures
-        blocks = [self.headline, _wrapped(self.problem), *map(_failure, full)]
+        blocks = [self.headline, "\n".join(map(_wrapped, self.verdicts)), _wrapped(self.problem)]
+        blocks += map(_failure, full)
         blocks += [_wrapped(f"Likely cause: {cause}") for cause in self.causes]
         blocks.append(self.repeats)
         blocks.append("\n".join(f"ALSO FAILED  {result.name}" for result in rest))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral
 
 from grpo_helpers.checking.containment import captured, standard_state
@@ -10,7 +11,7 @@ from grpo_helpers.checking.edits import Fn
 from grpo_helpers.checking.model import Check, Exercise
 from grpo_helpers.checking.observers import describe
 from grpo_helpers.checking.report import Report, Result
-from grpo_helpers.checking.trials import Hopeless, Trial, run_trials
+from grpo_helpers.checking.trials import Hopeless, Trial, Unwritten, run_trials
 from grpo_helpers.checking.wording import failure_rows
 
 
@@ -44,7 +45,8 @@ def judge(
         try:
             trials = run_trials(exercise, answer, checks, hidden_seed, trusted)
         except Hopeless as error:
-            return unjudged(exercise, str(error), checks, hidden)
+            report = unjudged(exercise, str(error), checks, hidden)
+            return replace(report, unwritten=isinstance(error, Unwritten))
         mistakes = []
         if not examples and not all(trial.passed for trial in trials):
             mistakes = _mistakes(exercise, answer, trials, hidden_seed, trusted)
@@ -86,8 +88,10 @@ def _mistakes(
 
 
 def _result(check: Check, trials: Sequence[Trial], hidden: bool) -> Result:
-    failed = next((trial for trial in trials if trial.check is check and not trial.passed), None)
-    if failed is None:
-        return Result(check.name, True)
+    failures = [trial for trial in trials if trial.check is check and not trial.passed]
+    if not failures:
+        return Result(check.name, True, listed=check.listed)
+    failed = min(failures, key=lambda trial: trial.got.unanswered)
     crash = f"{failed.got.error} {failed.got.line}" if failed.got.error and not hidden else ""
-    return Result(check.name, False, tuple(failure_rows(failed, hidden)), crash)
+    rows = tuple(failure_rows(failed, hidden))
+    return Result(check.name, False, rows, crash, check.listed, failed.got.unanswered)

@@ -1,7 +1,8 @@
 """A learner's saved work: `progress.json` and `my_answers/<exercise>.py`.
 
 Version 1 of `progress.json` is `{"version": 1, "exercises": {name: entry}}`, where an entry has
-`passed` (a bool), `attempts` and `hints` (counts). Keys that are not known here are kept.
+`passed` (a bool), `attempts` and `hints` (counts). Keys that are not known here are kept. The
+entries stand in the order in which they last changed.
 """
 
 import json
@@ -71,10 +72,10 @@ class Store:
             try:
                 with _lock(self.home):
                     data = self._read_or_set_aside(self.home)
-                    raw = data["exercises"].setdefault(name, {})
+                    raw = data["exercises"][name] = data["exercises"].pop(name, {})
                     entry = change(_unsaved.get((self.home, name)) or _entry(raw))
                     raw.update(asdict(entry))
-                    _write(self.home / "progress.json", json.dumps(data, indent=1) + "\n")
+                    write_atomically(self.home / "progress.json", json.dumps(data, indent=1) + "\n")
                 _unsaved.pop((self.home, name), None)
                 return entry
             except OSError as error:
@@ -86,7 +87,7 @@ class Store:
         path = self.answer_path(name)
         try:
             if path:
-                _write(path, source)
+                write_atomically(path, source)
         except OSError as error:
             self._cannot("save", error)
             return False
@@ -107,7 +108,7 @@ class Store:
             spare = next(path for path in spares if not path.exists())
             (home / "progress.json").rename(spare)
             data = {"version": VERSION, "exercises": _rebuilt(home)}
-            _write(home / "progress.json", json.dumps(data, indent=1) + "\n")
+            write_atomically(home / "progress.json", json.dumps(data, indent=1) + "\n")
             self.notices.append(
                 f"progress.json was damaged. It is kept as {spare}, and your progress has been "
                 "rebuilt from your saved answers."
@@ -158,7 +159,7 @@ def _rebuilt(home: Path) -> dict[str, Any]:
     return {path.stem: {"passed": True} for path in sorted(home.glob("my_answers/*.py"))}
 
 
-def _write(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str) -> None:
     """Replace the file in one move, so that nobody reads half of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     handle, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")

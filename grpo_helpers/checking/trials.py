@@ -11,7 +11,7 @@ import numpy as np
 from grpo_helpers.checking import containment
 from grpo_helpers.checking.edits import Fn
 from grpo_helpers.checking.model import Check, Exercise
-from grpo_helpers.checking.observers import Case, Remark, Unusable, describe
+from grpo_helpers.checking.observers import Case, Remark, Unanswered, Unusable, describe
 from grpo_helpers.checking.values import fresh, plain, same
 
 
@@ -25,6 +25,9 @@ class Outcome:
     line: str = ""
     printed: str = ""
     in_words: bool = False
+    unanswered: bool = False
+    function: str = ""
+    """The learner's function that `line` is in."""
 
     def matches(self, other: "Outcome", check: Check) -> bool:
         return self.error == other.error and same(self.value, other.value, check.rtol, check.atol)
@@ -41,6 +44,10 @@ class Trial:
 
 class Hopeless(Exception):
     """The answer as a whole cannot be judged. The message says why."""
+
+
+class Unwritten(Hopeless):
+    """The answer is still the stub."""
 
 
 def cases_of(check: Check, hidden_seed: int | None) -> list[Case]:
@@ -67,8 +74,9 @@ def attempt(exercise: Exercise, fn: Fn, check: Check, case: Case) -> Outcome:
 
     try:
         seen = check.observe(call, fresh(case))
-        return Outcome(plain(seen), in_words=isinstance(seen, Remark))
-    except KeyboardInterrupt:
+        in_words, unanswered = isinstance(seen, Remark), isinstance(seen, Unanswered)
+        return Outcome(plain(seen), in_words=in_words, unanswered=unanswered)
+    except (KeyboardInterrupt, containment.Refused):
         raise
     except BaseException as error:
         message, line = containment.summary(error), containment.learners_line(error)
@@ -80,7 +88,8 @@ def attempt(exercise: Exercise, fn: Fn, check: Check, case: Case) -> Outcome:
             message = f"{describe(returned[0])}, which the check could not use ({message})"
         elif isinstance(error, TypeError) and not line:
             message += f". The exercise's signature is {exercise.name}{exercise.signature}"
-        return Outcome(error=type(error).__name__, message=message, line=line)
+        function = getattr(containment.learners_frame(error), "name", "")
+        return Outcome(error=type(error).__name__, message=message, line=line, function=function)
 
 
 def run_trials(
@@ -114,16 +123,24 @@ def _contained(
         with ExitStack() as stack:
             printed = stack.enter_context(containment.captured())
             borrowed = stack.enter_context(containment.calls_of(exercise.reference.__code__))
+            stack.enter_context(containment.answering())
             stack.enter_context(watchdog.time_limit())
             got = attempt(exercise, answer, check, case)
     except containment.TookTooLong as error:
         got = Outcome(error="TookTooLong", message=containment.summary(error))
+    except containment.Refused as error:
+        raise Hopeless(str(error)) from None
     if borrowed and not trusted:
         raise Hopeless(
             f"This answer calls the course's own {borrowed[0]}. Write the function yourself."
         )
     if got.error == "NotImplementedError" and got.message == got.error:
-        raise Hopeless(
+        if got.function not in ("", exercise.name, getattr(answer, "__name__", "")):
+            raise Hopeless(
+                f"This answer calls `{got.function}`, which is not written yet. Write that "
+                "function and run its cell, and then check this one again."
+            )
+        raise Unwritten(
             "This answer is not written yet. Replace `raise NotImplementedError()` with your "
             "code, and run that code again before you check it."
         )

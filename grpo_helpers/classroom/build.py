@@ -13,10 +13,16 @@ from nbgrader import preprocessors
 from nbgrader.nbgraderformat import MetadataValidator, ValidationError
 from nbgrader.nbgraderformat.common import SchemaMismatchError
 
-from grpo_helpers.classroom.colab import add_badge, configured_repository, set_install_address
+from grpo_helpers.classroom.colab import (
+    add_badge,
+    add_colab_links,
+    configured_repository,
+    set_install_address,
+)
 from grpo_helpers.classroom.leaks import leaks, marker_faults
-from grpo_helpers.classroom.sources import lesson_paths, read_lesson
-from grpo_helpers.lessons import STAMP, LessonError, cells_hash, lessons_in, untouched
+from grpo_helpers.classroom.self_study import add_model_answer_cells
+from grpo_helpers.classroom.sources import read_lesson
+from grpo_helpers.lessons import STAMP, LessonError, cells_hash, notebooks_in, untouched
 
 # Those of `nbgrader generate_assignment` that need no gradebook.
 _PREPROCESSORS = (
@@ -87,15 +93,17 @@ def plan(solutions: Path) -> list[Target]:
     folder = solutions.parent / "notebooks"
     repository = configured_repository(solutions.parent)
     targets = []
-    for path in lesson_paths(solutions):
+    for path in notebooks_in(solutions):
         source = read_lesson(path)
+        add_model_answer_cells(source, path.stem)
         if repository:
             set_install_address(source, repository.install_address)
             add_badge(source, repository.badge(path.stem))
+            add_colab_links(source, repository)
         notebook = learner_copy(source, path.stem)
         target = folder / path.name
         targets.append(Target(target, _serialised(notebook), _state(target, notebook)))
-    for path in lessons_in(folder):
+    for path in notebooks_in(folder):
         built = None if (solutions / path.name).exists() else untouched(path.read_bytes())
         # A learner's copy under another name carries the stamp too, and is theirs.
         if built and built["metadata"][STAMP].get("lesson") == path.stem:

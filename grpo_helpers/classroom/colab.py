@@ -8,6 +8,7 @@ from pathlib import Path
 
 from nbformat import NotebookNode
 
+from grpo_helpers.classroom.self_study import NOTEBOOK_LINK
 from grpo_helpers.lessons import LessonError
 
 _COLAB = "https://colab.research.google.com"
@@ -24,9 +25,11 @@ class Repository:
     def install_address(self) -> str:
         return f"git+https://github.com/{self.name}@{self.branch}"
 
+    def on_colab(self, lesson: str) -> str:
+        return f"{_COLAB}/github/{self.name}/blob/{self.branch}/notebooks/{lesson}.ipynb"
+
     def badge(self, lesson: str) -> str:
-        link = f"{_COLAB}/github/{self.name}/blob/{self.branch}/notebooks/{lesson}.ipynb"
-        return f"[![Open in Colab]({_COLAB}/assets/colab-badge.svg)]({link})"
+        return f"[![Open in Colab]({_COLAB}/assets/colab-badge.svg)]({self.on_colab(lesson)})"
 
 
 def configured_repository(root: Path) -> Repository | None:
@@ -73,3 +76,12 @@ def add_badge(notebook: NotebookNode, badge: str) -> None:
     """Put the badge under the lesson's title."""
     title, _, rest = notebook.cells[0].source.partition("\n")
     notebook.cells[0].source = f"{title}\n\n{badge}\n{rest}"
+
+
+def add_colab_links(notebook: NotebookNode, repository: Repository) -> None:
+    """Colab cannot follow a link to the notebook beside this one, so each gets a twin."""
+    for cell in notebook.cells:
+        if cell.cell_type == "markdown":
+            cell.source = NOTEBOOK_LINK.sub(
+                lambda link: f"{link[0]} ([Colab]({repository.on_colab(link[2])}))", cell.source
+            )

@@ -15,6 +15,7 @@ from grpo_helpers.classroom.build import learner_copy
 from grpo_helpers.classroom.colab import configured_repository, set_install_address
 from grpo_helpers.classroom.course import Course, Settings
 from grpo_helpers.classroom.ledger import write_whole
+from grpo_helpers.classroom.self_study import mark_for_class, unlink_others
 from grpo_helpers.classroom.sources import lesson_paths, read_lesson
 from grpo_helpers.classroom.wheel import build_wheel
 from grpo_helpers.lessons import LessonError
@@ -59,6 +60,8 @@ def release(
         raise LessonError("The case seed is public, so the hidden seed must be another number.")
     for notebook in sources.values():
         stamp(notebook, settings)
+        mark_for_class(notebook)
+        unlink_others(notebook, [*course.lessons, *sources])
     notebooks = {
         f"{lesson}.ipynb": (nbformat.writes(learner_copy(notebook, lesson)) + "\n").encode()
         for lesson, notebook in sources.items()

@@ -11,19 +11,20 @@ from collections.abc import Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
 
-from grpo_helpers.lessons import LessonError
+from grpo_helpers.lessons import MODEL_ANSWERS, LessonError
 
 PACKAGE = Path(__file__).resolve().parents[1]
 _WHEEL = "Wheel-Version: 1.0\nGenerator: grpo-course\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
 def package_files() -> Iterator[Path]:
-    """The package's code and prose, and no notebook."""
+    """The package's code and prose, and no notebook or model answer."""
     for path in sorted(PACKAGE.rglob("*")):
         hidden = any(
             part.startswith((".", "__pycache__")) for part in path.parts[len(PACKAGE.parts) :]
         )
-        if path.is_file() and not hidden and path.suffix not in (".ipynb", ".pyc"):
+        withheld = path.suffix in (".ipynb", ".pyc") or path.name == MODEL_ANSWERS
+        if path.is_file() and not hidden and not withheld:
             yield path
 
 

@@ -53,7 +53,8 @@ def _statement(name: str) -> str:
         except (OSError, ValueError, KeyError):
             break
         for cell in cells:
-            if cell.get("metadata", {}).get("nbgrader", {}).get("grade_id") == f"{name}-statement":
+            label = cell.get("metadata", {}).get("nbgrader", {}).get("grade_id", cell.get("id"))
+            if label == f"{name}-statement":
                 return "".join(cell["source"])
     raise click.ClickException(
         f"The statement is read from the notebook {lesson}, which is missing or damaged. "
@@ -110,7 +111,7 @@ def _give_up(file: Path) -> None:
 
 @click.command()
 def progress() -> None:
-    """List every exercise and its state."""
+    """Show where you are, and what comes next."""
     from grpo_helpers import api
 
     api.progress()

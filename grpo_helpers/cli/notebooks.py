@@ -79,7 +79,7 @@ def init(folder: Path) -> None:
     """Copy the learner notebooks into DIR. Files that are already there are kept."""
     for path, copied in copy_notebooks(folder).items():
         click.echo(f"copied {path}" if copied else f"kept   {path} (already there)")
-    click.echo(f"Open the first of them in JupyterLab: jupyter lab {folder}")
+    click.echo(f"To open them in JupyterLab: grpo-course lab {folder}")
 
 
 COMMANDS: list[click.Command] = [build, init]

@@ -141,11 +141,8 @@ def _run(trainer: LlmTrainer, folder: Path) -> None:
     from grpo_helpers.training.llm.evaluation import comparison, evaluate_model
 
     steps, done = trainer.settings.steps, len(trainer.metrics)
-    click.echo(
-        f"Resuming after step {done} of {steps}."
-        if done
-        else f"Training for {steps} steps. To resume, repeat the command with --out {folder}"
-    )
+    if not done:
+        click.echo(f"If this run stops, repeat the command with --out {folder} to resume it.")
     with recording(folder, max(steps, done)) as on_step:
         trainer.train(on_step)
     click.echo(f"Saved the adapter in {folder / 'adapter'}")

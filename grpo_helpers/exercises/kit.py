@@ -15,6 +15,7 @@ from grpo_helpers.checking.model import Check, Exercise, Mistake, Rng, worked
 from grpo_helpers.checking.observers import (
     Case,
     Remark,
+    Unanswered,
     Unusable,
     changed_inputs,
     describe,
@@ -32,6 +33,7 @@ __all__ = [
     "Mistake",
     "Remark",
     "Rng",
+    "Unanswered",
     "Unusable",
     "after",
     "around",

@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
+from grpo_helpers.activity import doing
 from grpo_helpers.reference.advantages import rloo_advantages
 from grpo_helpers.reference.dpo import dpo_loss
 from grpo_helpers.reference.gae import gae_advantages
@@ -77,14 +78,15 @@ class Comparison:
 
         settings = {"steps": STEPS, "lr": LEARNING_RATES[method], **settings}
         began = self.clock()
-        run = self.train(parts, base, seed=seed, on_step=on_step, **settings)
+        with doing(f"{method}, seed {seed}"):
+            run = self.train(parts, base, seed=seed, on_step=on_step, **settings)
         seconds = self.clock() - began - examining
         length = examine(self.task, run.policy).summary()["length"]
         return Result(run, parts, curve, length, seconds)
 
     def megabytes(self, method: str, base: Transformer) -> float:
         """The peak of all tensors over a few steps. Counting is slow, so it has its own run."""
-        with PeakMemory() as memory:
+        with doing(f"the memory of {method}"), PeakMemory() as memory:
             self.train(self.parts_for(method, base), base, steps=3, lr=LEARNING_RATES[method])
         return memory.peak / 1e6
 

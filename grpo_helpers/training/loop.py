@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from grpo_helpers.activity import counted, interruptible
 from grpo_helpers.reference.loss import token_mean, zero_padding
 from grpo_helpers.training.device import pick_device, seeded
 from grpo_helpers.training.guard import Guard
@@ -43,10 +44,11 @@ def train(
         policy = task.make_policy(device) if policy is None else copy.deepcopy(policy).to(device)
         run = Run(task, chosen, policy, copy.deepcopy(policy).requires_grad_(False))
         trainer = Trainer(run, parts or Parts(), device)
-        for _ in range(chosen.steps):
-            run.metrics.append(trainer.step())
-            if on_step:
-                on_step(run)
+        with interruptible(run, on_step):
+            for _ in counted(range(chosen.steps), "step"):
+                run.metrics.append(trainer.step())
+                if on_step:
+                    on_step(run)
     return run
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from grpo_helpers.activity import counted
 from grpo_helpers.training.loop import train
 from grpo_helpers.training.run import Run
 from grpo_helpers.training.sampling import Rollout, sample
@@ -37,5 +38,5 @@ def over_seeds(
 
     return [
         train(task, parts, seed=seed, device="cpu", on_step=measure, **settings)
-        for seed in range(seeds)
+        for seed in counted(range(seeds), "seed")
     ]

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from grpo_helpers.activity import doing
 from grpo_helpers.reference.step import update
 from grpo_helpers.reference.tokens import completion_mask, token_logprobs
 from grpo_helpers.training import digit_sums
@@ -15,6 +16,7 @@ SKILL = 0.85
 """The warm start ends once a working with a right first sum is finished rightly this often."""
 
 
+@doing("warm start")
 def warm_start(policy: Policy, digits: int, working: float, lr: float, limit: int) -> None:
     """Teach `policy` to show its working in the share `working` of its responses.
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from grpo_helpers.views import runs
 from grpo_helpers.views.style import COLOURS, DASHES, GREY, RED, figure, show
@@ -65,6 +65,26 @@ def compare(records: Mapping[str, Record]) -> None:
         legend = axes[0].get_legend_handles_labels()
         fig.legend(*legend, loc="outside upper center", ncols=4, frameon=False)
     show(fig, f"{', '.join(LABELS.values())} against the step, for {', '.join(records)}")
+
+
+def show_repair(case: Case, repair: Callable[[Case], Any]) -> None:
+    """A case's run as found and, if `repair` gives a part for it, with that part in its place."""
+    try:
+        parts = repair(case)
+    except (NotImplementedError, KeyError):  # the stub, or a table without this case
+        parts = None
+    records = {"as found": case.run()}
+    if parts is None:
+        print(f"Case {case.label}: no repair yet. This is the run as found.")
+    elif not isinstance(parts, Mapping):
+        print(
+            f"Case {case.label}: a repair is a dict, as the check says. This is the run as found."
+        )
+    elif not parts:
+        print(f"Case {case.label}: you found it healthy, so nothing is changed.")
+    else:
+        records[f"with your {', '.join(parts)}"] = case.run(**parts)
+    compare(records)
 
 
 def compare_seeds(records: Mapping[str, Sequence[Record]]) -> None:

@@ -182,25 +182,21 @@ def sampling_figure(
 
 def estimator_explorer(kl_exact: Callable[[ndarray, ndarray], float], **estimators: Any) -> VBox:
     """A slider for each token's weight in both distributions, and one for n."""
-    import ipywidgets
+    from grpo_helpers.views.widgets import CannotDraw
 
     def weights(name: str, start: Sequence[int], least: int) -> list[Any]:
         return [style.slider(f"{name}({x})", weight, least, 50) for x, weight in enumerate(start)]
 
     policy, ref = weights("π", (40, 30, 20, 10), 0), weights("ref", (10, 20, 30, 40), 1)
-    n = ipywidgets.SelectionSlider(
-        options=[2**power for power in range(11)],
-        value=16,
-        description="n",
-        continuous_update=False,
-    )
-    for slider in (*policy, *ref, n):
+    for slider in (*policy, *ref):
         slider.layout.width, slider.style.description_width = "204px", "42px"
+    n = style.slider("n", 16, 1, 1024)
+    n.layout.width, n.style.description_width = "620px", "42px"
 
     def draw() -> Figure:
         p, q = (np.array([slider.value for slider in row]) for row in (policy, ref))
         if not p.any():
-            raise ValueError("Give the policy at least one weight above 0.")
+            raise CannotDraw("Give the policy at least one weight above 0.")
         p, q = p / p.sum(), q / q.sum()
         return sampling_figure(estimators, p, q, n.value, kl_exact(p, q))
 

@@ -44,14 +44,7 @@ def memory_figure(setup: Setup) -> Figure:
 def memory_explorer() -> VBox:
     import ipywidgets
 
-    def choice(label: str, options: dict[str, float], value: float) -> ipywidgets.Widget:
-        return ipywidgets.SelectionSlider(
-            options=list(options.items()),
-            value=value,
-            description=label,
-            continuous_update=False,
-            style={"description_width": "initial"},
-        )
+    from grpo_helpers.views.widgets import choice
 
     size = choice("parameters", {f"{billions:g}B": billions for billions in BILLIONS}, 0.5)
     bits = choice("precision", {f"{bits}-bit": bits for bits in (4, 16, 32)}, 16)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from grpo_helpers.views.style import BLUE, COLOURS, DASHES, canvas, figure, png, show, still
+from grpo_helpers.views.style import BLUE, COLOURS, DASHES, Picture, figure, png, show
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -80,30 +80,25 @@ def _trailing_mean(values: np.ndarray, steps: int) -> np.ndarray:
 
 
 class LivePlot:
-    """An `on_step` callback: a progress bar, and curves that grow as the run does.
-
-    The finished picture replaces the widget, so it is still there when the notebook is reopened.
-    """
+    """An `on_step` callback: curves that grow as the run does, in an output that is saved."""
 
     def __init__(self, metrics: Sequence[str] = PANELS) -> None:
         self.metrics = metrics
+        self._run: object = None
+        self._due = 0.0
 
     def __call__(self, run: Any) -> None:
-        import ipywidgets
-        from IPython.display import display
+        is_last = len(run.metrics) >= run.settings.steps
+        if run is not self._run or is_last or time.monotonic() >= self._due:
+            self.draw(run)
 
-        done, steps = len(run.metrics), run.settings.steps
-        if done == 1 or not hasattr(self, "output"):
-            self.bar, self.label = ipywidgets.IntProgress(max=steps), ipywidgets.Label()
-            self.picture = canvas(run_figure(run.metrics, self.metrics, steps))
-            box = ipywidgets.VBox([ipywidgets.HBox([self.bar, self.label]), self.picture])
-            self.output, self.due = display(box, display_id=True), time.monotonic() + 0.3
-        self.bar.value = done
-        self.label.value = f"step {done} of {steps}, reward {run.metrics[-1]['reward']:.2f}"
-        if done == steps or time.monotonic() >= self.due:
-            began = time.monotonic()
-            self.picture.value = png(run_figure(run.metrics, self.metrics, steps))
-            # However slow drawing is here, it gets at most half of the time.
-            self.due = 2 * time.monotonic() - began
-        if done == steps and self.output is not None:
-            self.output.update(still(bytes(self.picture.value), "The run's curves"), raw=True)
+    def draw(self, run: Any) -> None:
+        """Show the steps so far. Another run gets another picture."""
+        if run is not self._run:
+            self._run, self._picture = run, Picture("The run's curves")
+        began, steps, last = time.monotonic(), run.settings.steps, run.metrics[-1]
+        fig = run_figure(run.metrics, [name for name in self.metrics if name in last], steps)
+        fig.suptitle(f"step {len(run.metrics)} of {steps}, reward {last['reward']:.2f}", size=11)
+        self._picture.show(png(fig))
+        # However slow drawing is here, it gets at most half of the time.
+        self._due = 2 * time.monotonic() - began

@@ -43,14 +43,27 @@ def png(fig: Figure) -> bytes:
 
 def show(fig: Figure, alt: str = "") -> None:
     """Display a figure as a plain image. `alt` describes it for a screen reader."""
-    from IPython.display import display
-
-    display(still(png(fig), alt), raw=True, metadata={"image/png": {"alt": alt}})
+    Picture(alt).show(png(fig))
 
 
-def still(picture: bytes, alt: str) -> dict[str, str]:
-    """A PNG as raw display data, since the `Image` of Colab's IPython takes no description."""
-    return {"image/png": base64.b64encode(picture).decode(), "text/plain": alt or "A picture"}
+class Picture:
+    """An output that holds a PNG. Showing another replaces it, in the saved notebook too."""
+
+    def __init__(self, alt: str) -> None:
+        self.alt = alt
+        self._output: Any = None
+
+    def show(self, picture: bytes) -> None:
+        from IPython.display import display
+
+        # Raw data, since the `Image` of Colab's IPython takes no description.
+        data = {"image/png": base64.b64encode(picture).decode()}
+        data["text/plain"] = self.alt or "A picture"
+        options: dict[str, Any] = {"raw": True, "metadata": {"image/png": {"alt": self.alt}}}
+        if self._output is None:
+            self._output = display(data, display_id=True, **options)
+        else:
+            self._output.update(data, **options)
 
 
 def canvas(fig: Figure) -> Image:
@@ -78,24 +91,7 @@ def slider(label: str, value: float, low: float, high: float, step: float = 1) -
 
 
 def live(draw: Callable[[], Figure], rows: Sequence[Sequence[Widget]]) -> VBox:
-    """Rows of controls above a picture that `draw` makes anew whenever a control changes.
+    """Rows of controls above a picture that `draw` makes anew whenever a control changes."""
+    from grpo_helpers.views.widgets import Explorer
 
-    A callback's exception would vanish into the log, so it is shown under the controls.
-    """
-    import html
-
-    import ipywidgets
-
-    picture, problem = canvas(draw()), ipywidgets.HTML()
-
-    def redraw(_change: object) -> None:
-        try:
-            picture.value, problem.value = png(draw()), ""
-        except Exception as error:
-            problem.value = "<b>Could not draw this:</b> " + html.escape(repr(error))
-
-    for row in rows:
-        for control in row:
-            control.observe(redraw, "value")
-    boxes = [ipywidgets.HBox(list(row), layout={"flex_flow": "row wrap"}) for row in rows]
-    return ipywidgets.VBox([*boxes, problem, picture])
+    return Explorer(draw, rows)

@@ -31,9 +31,10 @@ def commit_all(folder):
 
 def fresh_checkout(folder):
     """A git repository of the course with newly built notebooks, whatever is typed in ours."""
-    for name in ("grpo_helpers", "solutions"):
+    for name in ("grpo_helpers", "scripts", "solutions"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "hatch_build.py", "README.md", "LICENSE", ".gitignore"):
+    files = "pyproject.toml hatch_build.py Makefile constraints.txt README.md LICENSE .gitignore"
+    for name in files.split():
         shutil.copy(ROOT / name, folder)
     for target in plan(folder / "solutions"):
         target.write()

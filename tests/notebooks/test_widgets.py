@@ -1,12 +1,10 @@
 """Every lesson's widgets answer to their controls in real JupyterLab."""
 
-import os
-
 import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from tests.notebooks.jupyterlab import PATIENCE, find_chromium, jupyterlab
+from tests.notebooks.jupyterlab import jupyterlab
 from tests.notebooks.running import SOURCES
 
 pytestmark = pytest.mark.slow
@@ -17,14 +15,9 @@ def is_widget(cell):
 
 
 def widget_notebook(path):
-    """The lesson cut down to its set-up, given, answer and widget cells."""
+    """The lesson cut down to its set-up and its widgets, which must need nothing else."""
     notebook = nbformat.read(path, 4)
-    notebook.cells = [
-        cell
-        for cell in notebook.cells
-        if is_widget(cell)
-        or (cell.cell_type == "code" and cell.metadata.get("nbgrader", {}).get("grade") is False)
-    ]
+    notebook.cells = [cell for cell in notebook.cells if is_widget(cell) or cell.id == "setup"]
     return notebook
 
 
@@ -40,28 +33,46 @@ def move_a_control(cell):
         cell.locator(".widget-checkbox input, .widget-toggle-button:not(.mod-active)").first.click()
 
 
+def type_into_the_estimator_widget(lab, picture):
+    readouts = lab.output("widget-estimators").locator(".widget-readout")
+
+    def type_in(index, text):
+        readouts.nth(index).click()
+        lab.page.keyboard.press("ControlOrMeta+a")
+        lab.page.keyboard.type(f"{text}\n")
+
+    before = lab.pixels(picture)
+    type_in(8, 64)
+    assert lab.changes(picture, before)
+    expect(readouts.nth(8)).to_have_text("64")
+    for index in range(4):
+        type_in(index, 0)
+    sentence = lab.output("widget-estimators").locator(".widget-html-content")
+    expect(sentence).to_have_text("Give the policy at least one weight above 0.")
+
+
 def test_moving_a_control_redraws_the_picture(tmp_path):
-    if not find_chromium():
-        assert not os.environ.get("CI"), "CI must run the browser test, and has no Chromium"
-        pytest.skip("needs Chromium or Chrome on the PATH, or named by the variable CHROMIUM")
     notebooks = {path.name: widget_notebook(path) for path in SOURCES}
     notebooks = {name: nb for name, nb in notebooks.items() if any(map(is_widget, nb.cells))}
     promised = {path.name for path in SOURCES if path.stem[:2] in ("01", "02", "03", "05", "07")}
     assert promised and promised <= set(notebooks)
 
+    for name, notebook in notebooks.items():
+        nbformat.write(notebook, tmp_path / name)
+
     with jupyterlab(tmp_path) as lab:
         for name, notebook in notebooks.items():
-            nbformat.write(notebook, tmp_path / name)
             lab.open(name)
-            lab.command("notebook:run-all-cells")
+            lab.run_all()
             assert lab.errors() == [], name
-            for index, source in enumerate(notebook.cells):
-                if not is_widget(source):
-                    continue
-                picture = lab.cell(index).locator("img.widget-image").first
-                expect(picture).to_be_visible(timeout=PATIENCE * 1000)
+            for source in filter(is_widget, notebook.cells):
+                picture = lab.output(source.id).locator("img").first
+                expect(picture).to_be_visible()
                 before = lab.pixels(picture)
-                move_a_control(lab.cell(index))
+                move_a_control(lab.cell(source.id))
                 assert lab.changes(picture, before), f"{name}: {source.id} was not redrawn"
+                lab.screenshot(f"widget-{name[:2]}", source.id)
+            if name.startswith("02"):
+                type_into_the_estimator_widget(lab, picture)
             assert lab.errors() == [], name
             lab.stop_kernel()

@@ -8,6 +8,7 @@ from nbgrader.utils import is_grade, is_solution
 
 from grpo_helpers.classroom.repair.code import bound
 from grpo_helpers.classroom.submitted import Cell
+from grpo_helpers.lessons import is_written as is_written
 
 OWN = "student"
 """The tag of a code cell that the student wrote."""
@@ -23,10 +24,6 @@ def is_own(cell: NotebookNode) -> bool:
 
 def is_answer(cell: NotebookNode) -> bool:
     return cell.cell_type == "code" and is_solution(cell)
-
-
-def is_written(cell: NotebookNode) -> bool:
-    return cell.cell_type == "markdown" and is_solution(cell)
 
 
 def is_test(cell: NotebookNode) -> bool:

@@ -1,1 +1,2 @@
+TITLE = "Group advantages"
 EXERCISES = ("group_advantages", "grpo_advantages", "rloo_advantages")

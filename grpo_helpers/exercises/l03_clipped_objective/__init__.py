@@ -1,1 +1,2 @@
+TITLE = "The clipped objective"
 EXERCISES = ("clipped_surrogate", "grpo_objective", "grpo_loss")

@@ -1,3 +1,4 @@
+TITLE = "Dr. GRPO, DAPO and GSPO"
 EXERCISES = (
     "aggregate_loss",
     "decoupled_surrogate",

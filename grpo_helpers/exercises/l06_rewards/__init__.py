@@ -1,5 +1,6 @@
 """Lesson 06: rewards and reward hacking."""
 
+TITLE = "Rewards and reward hacking"
 EXERCISES = (
     "blind_baseline",
     "extract_answer",

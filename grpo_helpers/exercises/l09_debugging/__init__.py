@@ -1,1 +1,2 @@
+TITLE = "The debugging clinic"
 EXERCISES = ("diagnose", "repair")

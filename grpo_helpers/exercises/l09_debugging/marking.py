@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from grpo_helpers.exercises.kit import Case, Check, Fn, Remark, Rng
+from grpo_helpers.exercises.kit import Case, Check, Fn, Remark, Rng, Unanswered
 from grpo_helpers.exercises.l09_debugging.caseload import LABELS, Deal, current, in_class
 
 Flaw = Callable[[Any], str]
@@ -13,7 +13,7 @@ Verdict = Callable[[Any, Deal, int], str]
 """What is wrong with a well-formed answer to a case, given a seed; nothing if it is right."""
 
 IMPORTS = "import torch\n\nfrom grpo_helpers.exercises.l09_debugging import caseload"
-UNANSWERED = "no answer yet"
+UNANSWERED = Unanswered("no answer yet")
 REPEATED = "the same answer as for another case"
 
 
@@ -27,7 +27,8 @@ def observer(wanted: str, flaw: Flaw, verdict: Verdict = lambda *_: "") -> Fn:
 
     def observe(fn: Fn, args: Case) -> Remark:
         case, answer = args["case"], fn(**args)
-        return Remark(flaw(answer) or verdict(answer, current()[case.label], case.seed) or wanted)
+        seen = flaw(answer) or verdict(answer, current()[case.label], case.seed) or wanted
+        return seen if isinstance(seen, Remark) else Remark(seen)
 
     return observe
 
@@ -47,7 +48,14 @@ def verdicts(name: str, wanted: str, flaw: Flaw, gist: Fn, verdict: Verdict) -> 
         return Remark(REPEATED) if args["case"].label in _repeated(fn, flaw, gist) else seen
 
     return [
-        Check(name.format(label), cases(label), observe, part=label.lower(), sealed=in_class)
+        Check(
+            name.format(label),
+            cases(label),
+            observe,
+            part=label.lower(),
+            sealed=in_class,
+            listed=True,
+        )
         for label in LABELS
     ]
 

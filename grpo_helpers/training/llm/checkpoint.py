@@ -10,12 +10,24 @@ from typing import Any
 import torch
 
 from grpo_helpers.training.llm.errors import LlmError
+from grpo_helpers.training.llm.fingerprint import PYTHON
 from grpo_helpers.training.llm.problems import Problems
 from grpo_helpers.training.llm.settings import LlmSettings
 
 FILE = "checkpoint.pt"
 MAY_CHANGE = ("steps", "micro_batch_size", "precision", "schedule")
 """So that a run can be made longer, or go on with whatever card Colab lends next."""
+
+
+class DifferentRun(LlmError):
+    """A folder holds a run with other settings, data or functions. `changes` says which."""
+
+    def __init__(self, folder: Path, changes: list[str]) -> None:
+        self.changes = "; ".join(changes)
+        super().__init__(
+            f"{folder} holds a different run: {self.changes}. Use its settings to resume it, or "
+            "choose another folder."
+        )
 
 
 def identity(settings: LlmSettings, problems: Problems, seed: int) -> dict[str, Any]:
@@ -43,8 +55,18 @@ def save(folder: Path, state: dict[str, Any], model: Any) -> None:
         ) from None
 
 
-def restore(folder: Path, expected: dict[str, Any]) -> dict[str, Any] | None:
-    """The state saved in `folder`, if there is one. Another run's is refused and left alone."""
+def saved_functions(state: dict[str, Any]) -> dict[str, str] | None:
+    """The fingerprint of a state's functions, if it has one from this version of Python."""
+    return state.get("functions", {}).get(PYTHON)
+
+
+def restore(
+    folder: Path, expected: dict[str, Any], functions: dict[str, str] | None = None
+) -> dict[str, Any] | None:
+    """The state saved in `folder`, if there is one. Another run's is refused and left alone.
+
+    `functions` is the fingerprint that the saved one must agree with.
+    """
     path = folder / FILE
     if not path.exists():
         return None
@@ -61,9 +83,10 @@ def restore(folder: Path, expected: dict[str, Any]) -> dict[str, Any] | None:
         for name, value in expected.items()
         if saved.get(name) != value
     ]
+    if functions is not None:
+        before = saved_functions(state) or {}
+        slots = (path.partition(".")[0] for path in before if before[path] != functions.get(path))
+        changes += [f"{slot} has changed" for slot in dict.fromkeys(slots)]
     if changes:
-        raise LlmError(
-            f"{folder} holds a different run: {'; '.join(changes)}. Use its settings to resume "
-            "it, or choose another folder."
-        )
+        raise DifferentRun(folder, changes)
     return state

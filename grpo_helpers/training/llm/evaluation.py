@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from grpo_helpers.activity import counted
 from grpo_helpers.reference.batches import micro_batches
 from grpo_helpers.reference.rewards import format_compliance_reward, math_accuracy_reward
 from grpo_helpers.training.device import seeded
@@ -52,9 +53,10 @@ def evaluate_model(
     settings, drawn, greedy = replace(settings, group_size=samples), [], []
     advice = "while evaluating. Lower max_new_tokens, or choose a smaller model."
     with seeded(seed, llm.device), memory_advice(advice):
-        for rows in micro_batches(len(chats), max(RESPONSES_AT_ONCE // samples, 1)):
+        batches = micro_batches(len(chats), max(RESPONSES_AT_ONCE // samples, 1))
+        for rows in counted(batches, "held-out batch"):
             drawn += sample(llm, chats[rows], settings).texts
-        for rows in micro_batches(len(chats), RESPONSES_AT_ONCE):
+        for rows in counted(micro_batches(len(chats), RESPONSES_AT_ONCE), "greedy batch"):
             greedy += sample(llm, chats[rows], settings, greedy=True).texts
     groups = [drawn[rows] for rows in micro_batches(len(drawn), samples)]
     pairs = zip(groups, answers, strict=True)

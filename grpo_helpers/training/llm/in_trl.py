@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from grpo_helpers.activity import doing
 from grpo_helpers.training.llm.errors import require
 from grpo_helpers.training.llm.model import pick_dtype, quiet
 from grpo_helpers.training.llm.problems import Problems
@@ -73,6 +74,6 @@ def train_quietly(trainer: Any) -> list[dict[str, float]]:
     from transformers import PrinterCallback
 
     trainer.remove_callback(PrinterCallback)
-    with quiet():
+    with quiet(), doing(lambda: f"TRL's update {trainer.state.global_step + 1}"):
         trainer.train()
     return [row for row in trainer.state.log_history if "loss" in row]

@@ -4,11 +4,14 @@ import time
 from collections.abc import Callable
 from functools import partial
 from heapq import nlargest
+from itertools import count
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from grpo_helpers.activity import counted, interruptible
 from grpo_helpers.reference.batches import micro_batches
 from grpo_helpers.reference.loss import token_mean
 from grpo_helpers.training.device import seeded
@@ -16,6 +19,7 @@ from grpo_helpers.training.guard import Guard
 from grpo_helpers.training.llm import checkpoint
 from grpo_helpers.training.llm.errors import memory_advice
 from grpo_helpers.training.llm.evaluation import succeeds
+from grpo_helpers.training.llm.fingerprint import PYTHON, fingerprint
 from grpo_helpers.training.llm.model import Llm
 from grpo_helpers.training.llm.problems import Problems
 from grpo_helpers.training.llm.rollouts import REFERENCE, LlmRollout, require_room, sample, score
@@ -38,7 +42,11 @@ WARNINGS = {
 
 
 class LlmTrainer:
-    """Trains the adapter of `llm` in place. With a `folder` it saves there, and resumes."""
+    """Trains the adapter of `llm` in place. With a `folder` it saves there, and resumes.
+
+    A folder that holds a different run is refused. With `new_if_changed` it is passed over, for
+    the first of `folder-2`, `folder-3` and so on that is empty or holds this run.
+    """
 
     def __init__(
         self,
@@ -48,6 +56,7 @@ class LlmTrainer:
         parts: LlmParts = REFERENCE,
         seed: int = 0,
         folder: str | Path | None = None,
+        new_if_changed: bool = False,
     ) -> None:
         self.llm, self.problems, self.settings, self.parts = llm, problems, settings, parts
         self.seed, self.folder = seed, Path(folder) if folder else None
@@ -56,6 +65,8 @@ class LlmTrainer:
         width = max(map(len, llm.encode([*map(problems.chat, longest)])))
         require_room(llm, width, settings.max_new_tokens)
         self.identity = checkpoint.identity(settings, problems, seed)
+        self.functions = fingerprint(vars(parts))
+        self.new_if_changed, self.notices = new_if_changed, list[str]()
         self.metrics: list[dict[str, float]] = []
         self.guard = Guard(self.metrics)
         self.weights = llm.adapter_weights()
@@ -71,17 +82,29 @@ class LlmTrainer:
 
         Raises `TrainingDiverged` at the first NaN or infinity.
         """
-        saved = time.monotonic()
-        if self.metrics and on_step:
+        saved, done = time.monotonic(), len(self.metrics)
+        if self.folder:
+            print(*self.notices, self.status(), sep="\n", flush=True)
+        if done and on_step:
             on_step(self)
-        while len(self.metrics) < self.settings.steps:
-            self.metrics.append(self.step())
-            if len(self.metrics) == 1 or time.monotonic() - saved >= SAVE_EVERY:
-                self.save()
-                saved = time.monotonic()
-            if on_step:
-                on_step(self)
+        with interruptible(self, on_step):
+            for _ in counted(range(done, self.settings.steps), "step", done):
+                self.metrics.append(self.step())
+                if len(self.metrics) == 1 or time.monotonic() - saved >= SAVE_EVERY:
+                    self.save()
+                    saved = time.monotonic()
+                if on_step:
+                    on_step(self)
         self.save()
+
+    def status(self) -> str:
+        """Whether `train` would start, resume or find nothing left to do, and in which folder."""
+        done, steps = len(self.metrics), self.settings.steps
+        if done >= steps:
+            return f"Finished already: {self.folder} holds all {done} steps, so none is made now."
+        if done:
+            return f"Resuming after step {done} of {steps}, in {self.folder}"
+        return f"Starting a run of {steps} steps, in {self.folder}"
 
     def step(self) -> dict[str, float]:
         settings, done = self.settings, len(self.metrics)
@@ -171,8 +194,11 @@ class LlmTrainer:
     def save(self) -> None:
         if self.folder is None:
             return
+        # What changes while the run goes on, such as a cache or a counter, is not part of it.
+        self.functions = dict(self.functions.items() & fingerprint(vars(self.parts)).items())
         state = {
             "identity": self.identity,
+            "functions": {PYTHON: self.functions},
             "metrics": self.metrics,
             "adapter": {name: weight.detach() for name, weight in self.weights.items()},
             "optimizer": self.optimizer.state_dict(),
@@ -180,10 +206,31 @@ class LlmTrainer:
         }
         checkpoint.save(self.folder, state, self.llm.model)
 
+    def saved_state(self, folder: Path) -> dict[str, Any] | None:
+        """The checkpoint of this run, if there is one. Sets `folder` to where the run belongs."""
+        self.folder, numbers = folder, count(2)
+        while True:
+            try:
+                return checkpoint.restore(self.folder, self.identity, self.functions)
+            except checkpoint.DifferentRun as other:
+                if not self.new_if_changed:
+                    raise
+                self.notices = [
+                    f"{self.folder} holds a different run ({other.changes}). It is kept."
+                ]
+                self.folder = Path(f"{folder}-{next(numbers)}")
+
     def resume(self) -> None:
-        state = checkpoint.restore(self.folder, self.identity) if self.folder else None
+        state = self.saved_state(self.folder) if self.folder else None
         if state is None:
             return
+        if (functions := checkpoint.saved_functions(state)) is not None:
+            self.functions = functions
+        else:
+            self.notices.append(
+                "This checkpoint is from an earlier release or another Python, so it cannot tell "
+                "whether your functions have changed. If they have, choose another folder."
+            )
         self.metrics += state["metrics"]
         self.llm.model.load_state_dict(state["adapter"], strict=False)
         self.optimizer.load_state_dict(state["optimizer"])

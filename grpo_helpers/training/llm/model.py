@@ -1,8 +1,9 @@
 """Loading a pretrained model and its tokenizer, and giving the model an adapter."""
 
+import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 import torch
 from packaging.version import Version
 
+from grpo_helpers.activity import doing
 from grpo_helpers.training.device import pick_device, seeded
 from grpo_helpers.training.llm.errors import LlmError, memory_advice, ran_out, require
 from grpo_helpers.training.llm.problems import Chat
@@ -36,6 +38,18 @@ class Llm:
 
     def adapter_weights(self) -> dict[str, torch.nn.Parameter]:
         return {name: weight for name, weight in self.model.named_parameters() if "lora_" in name}
+
+    @contextmanager
+    def trial_update(self) -> Iterator[None]:
+        """Whatever is done to the adapter inside is undone afterwards."""
+        weights = list(self.adapter_weights().values())
+        before = [weight.detach().clone() for weight in weights]
+        try:
+            yield
+        finally:
+            with torch.no_grad():
+                for weight, value in zip(weights, before, strict=True):
+                    weight.copy_(value)
 
     def encode(self, chats: Sequence[Chat]) -> list[list[int]]:
         """Each chat's tokens, up to where the assistant's reply begins."""
@@ -70,13 +84,16 @@ def load_pretrained(settings: LlmSettings, device: torch.device) -> tuple[Any, A
     """The plain Hugging Face model, on `device`, and its tokenizer."""
     require("transformers", "peft")
     hide_old_torchao()
-    from safetensors import SafetensorError
-    from transformers import AutoModelForCausalLM, AutoTokenizer
+    # On CUDA transformers would fetch kernels from the hub, and some have no backward pass.
+    os.environ.setdefault("USE_HUB_KERNELS", "0")
+    with doing("importing transformers"):
+        from safetensors import SafetensorError
+        from transformers import AutoModelForCausalLM, AutoTokenizer
 
     name, dtype = str(Path(settings.model).expanduser()), pick_dtype(settings.precision, device)
     name = name if Path(name).exists() else settings.model
     try:
-        with quiet():
+        with quiet(), doing(_loading_label(name)):
             model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
             tokenizer = AutoTokenizer.from_pretrained(name)
     except (OSError, ValueError, SafetensorError) as error:
@@ -88,6 +105,25 @@ def load_pretrained(settings: LlmSettings, device: torch.device) -> tuple[Any, A
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token
     return model.to(device), tokenizer
+
+
+def _loading_label(name: str) -> Callable[[], str]:
+    """For the status line: how much the hub's cache has grown since this call."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    def megabytes() -> float:
+        total = 0
+        for path in Path(HF_HUB_CACHE, "models--" + name.replace("/", "--")).glob("blobs/*"):
+            with suppress(OSError):  # A file is renamed when it is complete.
+                total += path.stat().st_size
+        return total / 1e6
+
+    def label() -> str:
+        grown = megabytes() - before
+        return f"loading {name}" + f", {grown:.0f} MB downloaded" * (grown >= 1)
+
+    before = megabytes()
+    return label
 
 
 def why_not_loaded(name: str, error: Exception) -> str:

@@ -1,0 +1,1 @@
+EXERCISES = ("above_the_mean",)
