@@ -1,6 +1,8 @@
 """What a lesson's set-up cell does once the package imports."""
 
 import os
+import re
+from collections.abc import Callable
 from pathlib import Path
 
 from grpo_helpers import runtime
@@ -22,12 +24,13 @@ def set_up(*, drive: bool = False, gpu: bool = False, in_class: bool = False) ->
     """
     runtime.in_class = in_class
     if runtime.grading():
-        _skip_demo_cells()
+        _transform_cells(_without_demo)
         return
     if shell := runtime.kernel_shell():
         from grpo_helpers import cells
 
         cells.watch(shell)
+        _transform_cells(_unindent_help)
         if cell := cells.running():
             cell.on_success = READY
     install_extra(None)
@@ -59,12 +62,19 @@ def _without_demo(lines: list[str]) -> list[str]:
     return ["pass\n"] if lines and lines[0].strip() == DEMO_MARK else lines
 
 
-def _skip_demo_cells() -> None:
+def _unindent_help(lines: list[str]) -> list[str]:
+    """Notebooks of release 0.1 say to take the "#" from `# hint(...)`, which leaves a space."""
+    indented_call = re.compile(r"^ (?=(hint|notes|views\.show_case|caseload\.reveal)\()")
+    is_demo = bool(lines) and lines[0].strip() == DEMO_MARK
+    return [indented_call.sub("", line) for line in lines] if is_demo else lines
+
+
+def _transform_cells(transformer: Callable[[list[str]], list[str]]) -> None:
     from IPython.core.getipython import get_ipython
 
     shell = get_ipython()
-    if shell is not None and _without_demo not in shell.input_transformers_cleanup:
-        shell.input_transformers_cleanup.append(_without_demo)
+    if shell is not None and transformer not in shell.input_transformers_cleanup:
+        shell.input_transformers_cleanup.append(transformer)
 
 
 def _save_to_drive() -> None:

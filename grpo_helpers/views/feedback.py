@@ -46,15 +46,15 @@ def show_hints(hints: Sequence[str], last_resort: str, opened: int) -> None:
 
 def hints_html(hints: Sequence[str], last_resort: str, opened: int = 0) -> str:
     """Each hint folded inside the one before, with `last_resort` under the last."""
-    html = _MARKDOWN.render(last_resort)
+    html = _block(last_resort)
     for number, text in reversed(list(enumerate(hints, 1))):
         summary = f"<b>Hint {number} of {len(hints)}</b>"
-        html = _fold(summary, _MARKDOWN.render(text) + html, number <= opened)
+        html = _fold(summary, _block(text) + html, number <= opened)
     return html
 
 
 def notes_html(notes: str) -> str:
-    return _fold("<b>Notes:</b> a worked solution, and what it teaches", _MARKDOWN.render(notes))
+    return _fold("<b>Notes:</b> a worked solution, and what it teaches", _block(notes))
 
 
 def report_html(report: Report, notices: Sequence[str] = (), help_html: str = "") -> str:
@@ -75,6 +75,11 @@ def report_html(report: Report, notices: Sequence[str] = (), help_html: str = ""
         parts.append(_fold(f"{len(passed)} passed", "".join(passed)))
     body = "".join(parts) + help_html + paragraphs(notices)
     return f'<div {_NO_MATHS} style="{BOX.format(colour)}">{body}</div>'
+
+
+def _block(markdown: str) -> str:
+    """JupyterLab gives a code block in an output no room around it."""
+    return _MARKDOWN.render(markdown).replace("<pre>", '<pre style="margin:8px 0;padding:8px">')
 
 
 def _failure(result: Result, is_open: bool) -> str:

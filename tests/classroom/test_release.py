@@ -11,6 +11,7 @@ from nbgrader.api import Gradebook
 
 from grpo_helpers.classroom.repair.matching import is_written
 from grpo_helpers.classroom.sources import read_lesson
+from grpo_helpers.lessons import lessons_in
 from tests.classroom.handins import (
     PLAIN,
     SEED,
@@ -51,7 +52,7 @@ def test_neither_the_zip_nor_the_wheel_holds_a_source_a_hidden_test_or_a_model_a
     command("release", tmp_path, "--source", SOLUTIONS, "--hidden-seed", SEED)
     files, wheel = handout(tmp_path)
     files |= unzipped(files.pop(wheel))
-    sources = sorted(SOLUTIONS.glob("*.ipynb"))
+    sources = lessons_in(SOLUTIONS)
     notebooks = {name: json.loads(data) for name, data in files.items() if name.endswith(".ipynb")}
     assert sorted(notebooks) == [
         f"{folder}/{path.name}"
@@ -62,10 +63,12 @@ def test_neither_the_zip_nor_the_wheel_holds_a_source_a_hidden_test_or_a_model_a
     for name, notebook in notebooks.items():
         texts[name] = "".join(line for cell in notebook["cells"] for line in cell["source"])
         assert not re.search("BEGIN SOLUTION|HIDDEN TESTS|hidden_seed", texts[name]), name
+        assert ", in_class=True)" in texts[name] and "model_answer(" not in texts[name], name
+        assert "00_start_here" not in texts[name], name
     model_answers = [c.source for p in sources for c in read_lesson(p).cells if is_written(c)]
     assert len(model_answers) >= len(sources)
     for name, text in texts.items():
-        assert "solutions/" not in name
+        assert "solutions/" not in name and "model_answers" not in name
         text = "".join(text.split())
         for secret in (str(SEED), *model_answers):
             assert "".join(secret.split())[:100] not in text, name

@@ -10,6 +10,7 @@ from nbgrader.api import Gradebook
 
 from grpo_helpers import evaluate
 from grpo_helpers.classroom.repair.matching import is_written
+from grpo_helpers.lessons import lessons_in
 from tests.classroom.handins import (
     CENTRE,
     PLAIN,
@@ -27,7 +28,7 @@ from tests.classroom.handins import (
 )
 
 pytestmark = pytest.mark.slow
-LESSONS = sorted(path.stem for path in SOLUTIONS.glob("*.ipynb"))
+LESSONS = [path.stem for path in lessons_in(SOLUTIONS)]
 
 
 def nbgrader(course, *arguments, check=True):

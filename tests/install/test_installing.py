@@ -18,15 +18,20 @@ def test_real_pip_adds_what_is_missing_and_upgrades_nothing(tmp_path):
     toy_wheel(tmp_path, "greedy", "1", requires="tqdm>=999")
     code = """
 from grpo_helpers import installing
-for name in ("modest", "greedy"):
-    installing.requirements = lambda extra: [installing.Requirement(name)]
-    installing.install_missing()
+installing.requirements = lambda extra: [*map(installing.Requirement, ["modest", "greedy"])]
+installing.install_missing()
+print("---")
+installing.requirements = lambda extra: [installing.Requirement("unheard-of")]
+installing.install_missing()
 """
     env = elsewhere.OFFLINE | {"PIP_FIND_LINKS": str(tmp_path)}
     said = elsewhere.call(python, "-c", code, cwd=ROOT, env=env)
     added = [path.name for path in elsewhere.site_packages(python).glob("*.dist-info")]
     assert added == ["modest-1.dist-info"]
-    assert said.count("pip could not") == 1 and '%pip install "greedy"' in said
+    conflict, not_found = said.split("---")
+    assert "greedy was not installed, because it cannot work with this machine's tqdm" in conflict
+    assert '%pip install "greedy"' in conflict and "network" not in conflict
+    assert "Check the network" in not_found
 
 
 def test_an_old_package_is_mentioned_and_left_alone(monkeypatch, capsys):

@@ -14,7 +14,7 @@ import pytest
 
 from tests.notebooks import elsewhere
 from tests.notebooks.elsewhere import OFFLINE, call
-from tests.notebooks.running import SOURCES
+from tests.notebooks.running import NOTEBOOKS, SOURCES
 
 pytestmark = pytest.mark.slow
 
@@ -62,8 +62,8 @@ def use_as_a_learner(python, folder):
     course = python.with_name("grpo-course")
     call(course, "init", "lessons", cwd=folder)
     copies = sorted((folder / "lessons").iterdir())
-    assert [path.name for path in copies] == [path.name for path in SOURCES]
-    assert TYPED not in copies[0].read_text(encoding="utf-8")
+    assert [path.name for path in copies] == [path.name for path in NOTEBOOKS]
+    assert TYPED not in copies[1].read_text(encoding="utf-8")
 
     starter = call(course, "starter", "group_advantages", cwd=folder)
     assert "raise NotImplementedError()" in starter
@@ -75,17 +75,20 @@ def use_as_a_learner(python, folder):
     (folder / "answer.py").write_text(inspect.cleandoc(answer))
     assert "passed" in call(course, "check", "group_advantages", "answer.py", cwd=folder)
 
+    model = call(python, "-c", "from grpo_helpers import model_answer; model_answer(1)", cwd=folder)
+    assert model.startswith("Adding 1 does nothing")
+
     call(course, "train", "abc", "--steps", "3", "--out", "run", cwd=folder)
     assert len(list(csv.DictReader((folder / "run" / "metrics.csv").read_text().splitlines()))) == 3
 
 
-def test_archives_hold_the_learner_notebooks_and_no_answers(wheel):
+def test_archives_hold_the_learner_notebooks_and_no_solved_notebook(wheel):
     with zipfile.ZipFile(wheel) as archive, tarfile.open(next(wheel.parent.glob("*.gz"))) as sdist:
         in_wheel = {name: archive.read(name) for name in archive.namelist()}
         in_sdist = {m.name: sdist.extractfile(m).read() for m in sdist if m.isfile()}
     for files in (in_wheel, in_sdist):
         notebooks = {name: text for name, text in files.items() if name.endswith(".ipynb")}
-        assert sorted(name.rpartition("/")[2] for name in notebooks) == [p.name for p in SOURCES]
+        assert sorted(name.rpartition("/")[2] for name in notebooks) == [p.name for p in NOTEBOOKS]
         assert not [name for name in files if "solutions/" in name or "my_answers" in name]
         assert not [name for name, text in files.items() if TYPED.encode() in text]
         for text in notebooks.values():

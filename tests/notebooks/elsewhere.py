@@ -53,12 +53,17 @@ def site_packages(python):
     return Path(call(python, "-c", code).strip())
 
 
-def python_without_course(folder, base=sys.executable):
-    """A new environment that sees every package of `base` but ours, and installs into itself."""
+def python_without_course(folder, base=sys.executable, over=None):
+    """A new environment that sees every package of `base` but ours, and installs into itself.
+
+    The packages in the folder `over` take the place of their namesakes.
+    """
     call(base, "-m", "venv", "--without-pip", folder)
-    borrowed = folder / "borrowed"
+    borrowed = folder.with_name(f"{folder.name}-borrowed")  # outside, so pip removes none of it
     borrowed.mkdir()
-    for entry in site_packages(base).iterdir():
+    entries = [*site_packages(base).iterdir(), *(over.iterdir() if over else [])]
+    by_package = {(e.name.partition("-")[0], e.suffix == ".dist-info"): e for e in entries}
+    for entry in by_package.values():
         if "grpo" not in entry.name:
             (borrowed / entry.name).symlink_to(entry)
     python = folder / "bin" / "python"

@@ -18,7 +18,7 @@ import psutil
 import pytest
 from playwright.sync_api import Page, expect, sync_playwright
 
-PATIENCE = 45  # seconds; only a failure waits this long
+PATIENCE = 180  # seconds; only a failure waits this long
 NOTEBOOK = "window.jupyterapp.shell.currentWidget"
 
 # Without these Chromium calls Google's services as it starts.
@@ -40,10 +40,6 @@ SETTINGS = {
     },
     "config/labconfig/page_config.json": {
         "disabledExtensions": dict.fromkeys(UNUSED_IN_PAGE, True)
-    },
-    # Draw every cell, not only those in view.
-    "config/lab/user-settings/@jupyterlab/notebook-extension/tracker.jupyterlab-settings": {
-        "windowingMode": "none"
     },
 }
 

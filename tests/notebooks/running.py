@@ -8,11 +8,16 @@ import pytest
 from jupyter_client import AsyncKernelManager
 from nbclient import NotebookClient
 
-from grpo_helpers.lessons import lessons_in
+from grpo_helpers.lessons import lessons_in, notebooks_in
 
 ROOT = Path(__file__).parents[2]
 SOURCES = lessons_in(ROOT / "solutions")
+NOTEBOOKS = notebooks_in(ROOT / "solutions")
 each_lesson = pytest.mark.parametrize("path", SOURCES, ids=lambda path: path.stem)
+
+
+def source_of(number):
+    return next(path for path in SOURCES if path.stem.startswith(number))
 
 
 def run(notebook, folder, python=None):

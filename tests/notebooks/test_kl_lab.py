@@ -18,11 +18,15 @@ class NoPictures:
 @pytest.fixture(scope="module")
 def lesson(tmp_path_factory):
     (path,) = [path for path in SOURCES if path.stem == "02_kl_estimators"]
-    names = vars(kl) | {"views": NoPictures(), "folder": tmp_path_factory.mktemp("lab")}
+    names = {"np": np, "yours": kl, "views": NoPictures(), "folder": tmp_path_factory.mktemp("lab")}
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(names["folder"])
         for cell in nbformat.read(path, 4).cells:
-            if cell.cell_type == "code" and "nbgrader" not in cell.metadata:
+            if (
+                cell.cell_type == "code"
+                and "nbgrader" not in cell.metadata
+                and cell.id != "progress"
+            ):
                 exec(cell.source, names)
     return names
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from grpo_helpers.startup import DEMO_MARK
 from tests.notebooks.kernel import kernel
 
 pytestmark = pytest.mark.slow
@@ -54,7 +55,7 @@ def test_help_is_folded_and_running_it_again_gives_no_more_away(run, home):
         "</div>", ""
     )
     assert "solution(&quot;kl_k1&quot;)" in failing and "def kl_k1" not in failing
-    first, second = run("hint('kl_k1')"), run("hint('kl_k1')")
+    first, second = run("hint('kl_k1')"), run(f"{DEMO_MARK}\n# Take away a '#'.\n hint('kl_k1')")
     assert first.html == second.html and first.html.count("<details open") == 1
 
     assert "def kl_k1" in run("solution('kl_k1')").text

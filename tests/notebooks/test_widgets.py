@@ -28,7 +28,7 @@ def move_a_control(cell):
         at_top = slider.get_attribute("aria-valuenow") == slider.get_attribute("aria-valuemax")
         slider.press("Home" if at_top else "End")
     elif cell.locator(".widget-dropdown select").count():
-        cell.locator(".widget-dropdown select").first.press("ArrowDown")
+        cell.locator(".widget-dropdown select").first.select_option(index=0)
     else:
         cell.locator(".widget-checkbox input, .widget-toggle-button:not(.mod-active)").first.click()
 
