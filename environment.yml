@@ -2,7 +2,7 @@
 #
 #     conda env create -f environment.yml
 #     conda activate grpo-course
-#     jupyter lab notebooks
+#     grpo-course lab notebooks
 #
 # Lesson 08 adds its language-model packages when you open it.
 name: grpo-course
