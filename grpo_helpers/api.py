@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from grpo_helpers import exercises, lessons, runtime
+from grpo_helpers import cells, exercises, lessons, runtime
 from grpo_helpers.checking.carrying import latest, recall, record
 from grpo_helpers.checking.edits import Fn
 from grpo_helpers.checking.model import Exercise
@@ -31,10 +31,9 @@ def check(name: str, answer: Fn, part: str | None = None, hidden_seed: int | Non
     if part is None and hidden_seed is None and not runtime.grading():
         notices = record(exercise, report, answer)
         demo_function(name).forget()
-        if not report.passed:
-            notices += [] if report.problem else _failing_helpers(name, answer)
-            notices += [PAST_IT_ON_COLAB] * runtime.on_colab()
-        feedback.show_report(report, notices, _folded_help(exercise, report))
+        notices += [PAST_IT_ON_COLAB] * (runtime.on_colab() and not report.passed)
+        first = _causes_elsewhere(report, answer)
+        feedback.show_report(report, notices, _folded_help(exercise, report), first)
     else:
         feedback.show_report(report)
     if not report.passed:
@@ -129,6 +128,16 @@ def _last_resort(name: str) -> str:
         "Still stuck? You can go on with the lesson and come back. Or give up, and run "
         f'`solution("{name}")` in a new cell.'
     )
+
+
+def _causes_elsewhere(report: Report, answer: object) -> list[str]:
+    """What explains a report, and is not in the function that was checked."""
+    if report.exercise in cells.unparsed:
+        return [f"{cells.syntax_error_in(report.exercise)} This report is on the version before."]
+    undefined = any("NameError" in result.crash for result in report.results)
+    if undefined and runtime.kernel_shell() and not cells.is_watched():
+        return ["The set-up cell has not run in this kernel. Run it, and then this check again."]
+    return [] if report.passed or report.problem else _failing_helpers(report.exercise, answer)
 
 
 def _failing_helpers(name: str, answer: object) -> list[str]:

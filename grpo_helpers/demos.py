@@ -7,9 +7,10 @@ from functools import cache
 from typing import Any
 
 from grpo_helpers import cells, exercises
-from grpo_helpers.checking.carrying import recall, stored
+from grpo_helpers.checking.carrying import latest, recall, stored
 from grpo_helpers.checking.containment import refuse_in_an_answer
 from grpo_helpers.checking.edits import Fn
+from grpo_helpers.checking.store import Store
 from grpo_helpers.views.feedback import show_remark
 
 
@@ -37,7 +38,7 @@ class DemoFunction:
         if self._chosen is None or (cell and name not in cell.used):
             self._chosen = self._choose(in_a_cell=cell is not None)
             if cell:
-                cell.used[name] = self._chosen is not exercises.load(name).reference
+                cell.used[name] = self._whose()
         return self._chosen
 
     def _choose(self, in_a_cell: bool) -> Fn:
@@ -51,6 +52,14 @@ class DemoFunction:
         if not in_a_cell or (found and function is exercise.reference):
             show_remark(f"`{name}`: {which}")
         return function
+
+    def _whose(self) -> cells.Whose:
+        if self._chosen is exercises.load(self.__name__).reference:
+            return cells.Whose.COURSES
+        report = latest.get((Store().home, self.__name__))
+        return (
+            cells.Whose.LEARNERS_EARLIER if report and not report.passed else cells.Whose.LEARNERS
+        )
 
     def forget(self) -> None:
         """After a check, choose again."""

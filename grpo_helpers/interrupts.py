@@ -1,5 +1,6 @@
 """Stopping a notebook's cell cleanly: never halfway through an import, and in one line."""
 
+import _thread
 import signal
 import sys
 import threading
@@ -9,6 +10,19 @@ from types import FrameType, TracebackType
 from typing import Any
 
 from grpo_helpers.checking.containment import learners_frame
+
+
+def keep_interrupts() -> None:
+    """Python drops an exception that is raised in a finaliser, and plotting runs thousands."""
+    report = sys.unraisablehook
+
+    def send_again(dropped: Any) -> None:
+        if dropped.exc_type is KeyboardInterrupt:
+            threading.Timer(0.05, _thread.interrupt_main).start()
+        else:
+            report(dropped)
+
+    sys.unraisablehook = send_again
 
 
 def spare_imports() -> None:

@@ -53,9 +53,7 @@ class Report:
         """The lines that a failing report opens with: listed checks, and then the unanswered."""
         listed = [] if self.passed else [result for result in self.results if result.listed]
         lines = [f"{'✓' if r.passed else '✗'} {r.name}" for r in listed if not r.unanswered]
-        if waiting := [r for r in listed or self.results if r.unanswered]:
-            lines.append("No answer yet for: " + "; ".join(result.name for result in waiting))
-        return lines
+        return lines + [f"○ {r.name}: no answer yet" for r in self.results if r.unanswered]
 
     @property
     def _failed(self) -> list[Result]:

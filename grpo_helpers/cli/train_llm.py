@@ -132,9 +132,12 @@ def _parts(mine: bool) -> LlmParts:
 
     if not mine:
         return LlmParts()
-    from grpo_helpers import my_answer
+    from grpo_helpers import exercises, my_answer
 
-    return LlmParts(**{slot: my_answer(exercise) for slot, exercise in EXERCISES.items()})
+    # Where the course's solution stands in, the default does: a run may be resumed with either.
+    answers = {slot: my_answer(exercise) for slot, exercise in EXERCISES.items()}
+    solutions = [exercises.load(exercise).reference for exercise in EXERCISES.values()]
+    return LlmParts(**{slot: fn for slot, fn in answers.items() if fn not in solutions})
 
 
 def _run(trainer: LlmTrainer, folder: Path) -> None:

@@ -52,7 +52,7 @@ def lesson_of(name: str) -> str:
             return lesson
     if not isinstance(name, str):
         raise UnknownExercise(
-            'Give the exercise\'s name first, in quotes: check("name", function).'
+            'Give the exercise\'s name first, in quotes, as in check("name", function).'
         )
     nearest = difflib.get_close_matches(name.lower(), names(), n=1, cutoff=0.5)
     advice = f"Did you mean {nearest[0]!r}?" if nearest else f"There are: {', '.join(names())}."

@@ -84,6 +84,9 @@ def show_repair(case: Case, repair: Callable[[Case], Any]) -> None:
         print(f"Case {case.label}: you found it healthy, so nothing is changed.")
     else:
         records[f"with your {', '.join(parts)}"] = case.run(**parts)
+    for name, record in records.items():
+        if record.stopped:
+            print(f"The cross, {name}: {record.stopped}")
     compare(records)
 
 

@@ -17,11 +17,15 @@ _NO_MATHS = 'class="tex2jax_ignore mathjax_ignore"'
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
 
 
-def show_report(report: Report, notices: Sequence[str] = (), help_html: str = "") -> None:
-    """The metadata is what a class report counts mistakes from."""
+def show_report(
+    report: Report, notices: Sequence[str] = (), help_html: str = "", first: Sequence[str] = ()
+) -> None:
+    """`first` are sentences to read before it. A class report counts mistakes from the metadata."""
     facts = {key: getattr(report, key) for key in ("exercise", "passed", "mistakes", "hidden")}
-    text = "\n\n".join([str(report), *notices])
-    show_rich(text, {"text/html": report_html(report, notices, help_html)}, {"grpo_report": facts})
+    text = "\n\n".join([*first, str(report), *notices])
+    html = "".join(f'<div style="{BOX.format(BLUE)}">{code_spans(line)}</div>' for line in first)
+    html += report_html(report, notices, help_html)
+    show_rich(text, {"text/html": html}, {"grpo_report": facts})
 
 
 def show_markdown(text: str) -> None:

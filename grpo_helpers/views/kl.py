@@ -182,6 +182,8 @@ def sampling_figure(
 
 def estimator_explorer(kl_exact: Callable[[ndarray, ndarray], float], **estimators: Any) -> VBox:
     """A slider for each token's weight in both distributions, and one for n."""
+    import ipywidgets
+
     from grpo_helpers.views.widgets import CannotDraw
 
     def weights(name: str, start: Sequence[int], least: int) -> list[Any]:
@@ -190,15 +192,16 @@ def estimator_explorer(kl_exact: Callable[[ndarray, ndarray], float], **estimato
     policy, ref = weights("π", (40, 30, 20, 10), 0), weights("ref", (10, 20, 30, 40), 1)
     for slider in (*policy, *ref):
         slider.layout.width, slider.style.description_width = "204px", "42px"
-    n = style.slider("n", 16, 1, 1024)
-    n.layout.width, n.style.description_width = "620px", "42px"
+    # Unlike a slider over a list of options, this one takes a value that is typed.
+    n = ipywidgets.FloatLogSlider(value=16, base=2, min=0, max=10, step=1, description="n")
+    n.readout_format, n.continuous_update, n.style.description_width = ".0f", False, "42px"
 
     def draw() -> Figure:
         p, q = (np.array([slider.value for slider in row]) for row in (policy, ref))
         if not p.any():
             raise CannotDraw("Give the policy at least one weight above 0.")
         p, q = p / p.sum(), q / q.sum()
-        return sampling_figure(estimators, p, q, n.value, kl_exact(p, q))
+        return sampling_figure(estimators, p, q, round(n.value), kl_exact(p, q))
 
     return style.live(draw, [policy, ref, [n]])
 

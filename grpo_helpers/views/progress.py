@@ -64,9 +64,11 @@ def lesson_progress(store: Store, lesson: str) -> tuple[str, str]:
 
 
 def _count(states: Mapping[str, State]) -> str:
-    return f"{sum(state is State.PASSED for state in states.values())} of {len(states)}"
+    """An answer that fails now still counts, since the one that passed is saved."""
+    passed = sum(state in (State.PASSED, State.BROKEN) for state in states.values())
+    return f"{passed} of {len(states)}"
 
 
 def _anchor(exercise: str) -> str:
-    """The address that Jupyter gives the heading of an exercise's statement."""
-    return f"#Exercise:-{exercise}"
+    """JupyterLab's address for the cell that holds an exercise's statement."""
+    return f"#cell-id={exercise}-statement"

@@ -19,9 +19,15 @@ def test_the_answered_case_comes_first_and_is_not_folded(name, mark):
     report = evaluate("diagnose", only_d(name))
     lines = [line for line in str(report).splitlines() if line]
     assert not report.passed and lines[1] == f"{mark} diagnoses case D"
-    assert re.findall(r"case (\w)", " ".join(lines[2:4]))[:4] == list("ABCE")
+    assert re.findall(r"case (\w)", " ".join(lines[2:6])) == list("ABCE")
     assert [result.name for result in report.failures[0]] == ["diagnoses case D"] * (mark == "✗")
     assert f"{mark} diagnoses case D" in report_html(report).partition("<details")[0]
+
+
+def test_a_missing_answer_to_the_worked_case_is_named():
+    answers = {label: deal.fault for label, deal in caseload.current().items() if label != "worked"}
+    report = evaluate("diagnose", lambda case: answers.get(case.label))
+    assert "○ gives the worked example: no answer yet" in str(report)
 
 
 def test_in_a_class_a_malformed_answer_is_not_hidden_behind_a_missing_one():

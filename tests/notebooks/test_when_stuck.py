@@ -41,7 +41,7 @@ def test_a_demo_follows_the_checks_and_never_stands_in_for_the_answer(run, home)
 
     run(WRONG)
     run(CHECK)
-    assert run("held(3.0, 1.0)").text == "2.0\nThis ran on your `kl_k1`."
+    assert run("held(3.0, 1.0)").text == "2.0\nThis ran on your earlier `kl_k1`, which passed."
     assert "kl_k1: passed before, but fails now" in run("progress(2)").text
     (home / "my_answers" / "kl_k1.py").write_text(WRONG)
     spoilt = run("held(3.0, 1.0)").text
@@ -90,18 +90,39 @@ def test_a_failed_set_up_does_not_say_that_it_worked_and_a_lost_name_says_what_t
     assert "If a cell above defines `policy`" in run("policy.train()").text
 
 
+def test_a_check_after_a_syntax_error_says_which_version_it_saw(run):
+    run(RIGHT.replace(":", ""))
+    assert "The cell for `kl_k1` had a syntax error" in run(CHECK).text
+    run(RIGHT)
+    assert "syntax" not in run(CHECK).text
+    run(WRONG.replace(":", ""))
+    assert run(CHECK).text.startswith("The cell for `kl_k1` had a syntax error")
+
+
+def test_a_check_on_a_new_kernel_points_to_the_set_up_cell(tmp_path):
+    with kernel(tmp_path) as run:
+        run("from grpo_helpers import check\nkl_k1 = lambda a, b: np.subtract(a, b)")
+        assert run(CHECK).text.startswith("The set-up cell has not run")
+
+
 def test_a_slow_cell_shows_progress_and_an_interrupt_leaves_a_line_and_the_curves(run):
     run("from grpo_helpers.training.loop import train")
     run("from grpo_helpers.training.abc_task import Abc")
     run("from grpo_helpers.views.runs import LivePlot")
     for on_step in ("None", "LivePlot()"):
-        stopped = run(f"train(Abc(), steps=10**6, on_step={on_step})", "0 of 1000000")
+        stopped = run(f"train(Abc(), steps=9999, on_step={on_step})", "0 of 9999")
         assert stopped.errors == ["KeyboardInterrupt"] and len(stopped.pictures) == 1
         assert stopped.text.splitlines()[-1].startswith("Interrupted after step ")
         assert len(stopped.text.splitlines()) == 2 and "Running" not in stopped.text
     own = run("def wait():\n    while True: pass\nwait()", interrupt_at="Running · ")
     assert own.text == "Interrupted at line 2, in wait. The cell can be run again."
     assert not [text for text in own.shown if "step" in text]
+
+
+def test_an_interrupt_that_lands_in_a_finaliser_still_stops_the_cell(run):
+    run("import time\nclass Slow:\n    def __del__(self): print('in', flush=True); time.sleep(60)")
+    stopped = run("Slow()\nfor _ in range(600): time.sleep(0.1)", interrupt_at="in")
+    assert stopped.errors == ["KeyboardInterrupt"] and "ignored" not in stopped.text
 
 
 def test_an_interrupt_waits_for_an_import_to_end(run, tmp_path):

@@ -99,7 +99,11 @@ def admit(student: str) -> dict[str, Case]:
     if known and canonical(known) != canonical(student):
         print(f"You typed {student!r}, but the grader knows you as {known!r}. That id is used.")
     elif not in_class():
-        print("Self-study: `check` will tell you which of your answers are right.")
+        dealt = f"the id {canonical(student)!r}" if canonical(student) else "an empty id"
+        print(
+            "Self-study: `check` will tell you which of your answers are right. These are the "
+            f"cases of {dealt}; another id has other cases."
+        )
     elif canonical(student):
         print(
             f"These are the cases of {canonical(student)!r}. If that is not the id that your "
