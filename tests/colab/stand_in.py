@@ -21,7 +21,8 @@ from tests.verifiers.test_maths import IMPOSTORS, SPELLINGS, pairs
 
 COLAB = ROOT / ".venv-colab" / "bin" / "python"
 # The course knows Colab by this module, which is imported in every kernel there.
-AS_COLAB = "import sys, types; sys.modules['google.colab'] = types.ModuleType('google.colab')"
+AS_COLAB = """import importlib.machinery as machinery, importlib.util as util, sys
+sys.modules["google.colab"] = util.module_from_spec(machinery.ModuleSpec("google.colab", None))"""
 
 
 def pins(name):

@@ -125,7 +125,7 @@ def test_an_untouched_lesson_then_a_mistake_a_hint_a_pass_and_the_next_day(folde
         expect(widget.get_by_text("run the set-up cell")).to_be_visible()
         lab.screenshot("reopened", "widget-advantages")
         assert lab.pixels(widget.locator("img")) == last_picture
-        assert "Error displaying" not in lab.page.locator(".jp-Notebook:visible").inner_text()
+        assert "Error displaying" not in widget.text_content()
         lab.run("setup", "widget-advantages")
         expect(widget.get_by_role("slider").first).to_be_visible()
         expect(widget).to_contain_text("This ran on your group_advantages.")
@@ -178,10 +178,10 @@ def test_a_fresh_clone_and_make_lab_train_lesson_04_on_typed_functions(tmp_path)
 
         lab.run_all()
         assert lab.errors() == []
-        said = run.inner_text()
+        said = run.text_content()
         assert "course's" not in said and "Running" not in said
         assert all(name in said for names in answers.values() for name in names[-1:])
-        final = re.search(r"([\d.]+) at the end", lab.output("before-and-after").inner_text())
+        final = re.search(r"([\d.]+) at the end", lab.output("before-and-after").text_content())
         assert float(final[1]) > 0.9
         expect(lab.output("progress")).to_contain_text("3 of 3 exercises passed")
         lab.screenshot("trained", "live-run")
