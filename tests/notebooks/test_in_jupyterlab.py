@@ -125,7 +125,7 @@ def test_an_untouched_lesson_then_a_mistake_a_hint_a_pass_and_the_next_day(folde
         expect(widget.get_by_text("run the set-up cell")).to_be_visible()
         lab.screenshot("reopened", "widget-advantages")
         assert lab.pixels(widget.locator("img")) == last_picture
-        assert "Error displaying" not in widget.text_content()
+        expect(widget.get_by_text("Error displaying")).to_be_hidden()
         lab.run("setup", "widget-advantages")
         expect(widget.get_by_role("slider").first).to_be_visible()
         expect(widget).to_contain_text("This ran on your group_advantages.")
