@@ -5,6 +5,7 @@ from pathlib import Path
 
 from grpo_helpers import cells, exercises, lessons, runtime
 from grpo_helpers.checking.carrying import latest, recall, record
+from grpo_helpers.checking.earlier import judge_for_marks
 from grpo_helpers.checking.edits import Fn
 from grpo_helpers.checking.model import Exercise
 from grpo_helpers.checking.report import CheckFailed, Report
@@ -27,7 +28,10 @@ def check(name: str, answer: Fn, part: str | None = None, hidden_seed: int | Non
     group of checks, and `hidden_seed` runs them on other numbers; neither saves anything.
     """
     exercise = exercises.load(name)
-    report = judge(exercise, answer, part=part, hidden_seed=hidden_seed)
+    if runtime.grading():
+        report, notices = judge_for_marks(exercise, answer, part=part, hidden_seed=hidden_seed)
+    else:
+        report, notices = judge(exercise, answer, part=part, hidden_seed=hidden_seed), []
     if part is None and hidden_seed is None and not runtime.grading():
         notices = record(exercise, report, answer)
         demo_function(name).forget()
@@ -35,7 +39,7 @@ def check(name: str, answer: Fn, part: str | None = None, hidden_seed: int | Non
         first = _causes_elsewhere(report, answer)
         feedback.show_report(report, notices, _folded_help(exercise, report), first)
     else:
-        feedback.show_report(report)
+        feedback.show_report(report, notices)
     if not report.passed:
         raise CheckFailed(report)
 

@@ -17,7 +17,6 @@ from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdo
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
-from types import CodeType, FrameType
 
 import numpy as np
 
@@ -85,38 +84,6 @@ def captured() -> Iterator[Printed]:
             yield printed
     finally:
         sys.stdin = stdin
-
-
-_off_limits: ContextVar[frozenset[int]] = ContextVar("off_limits", default=frozenset())
-
-
-@contextmanager
-def off_limits(*functions: Callable[..., object]) -> Iterator[None]:
-    """For an observer: inside this, a call of one of `functions` counts as one of the reference."""
-    token = _off_limits.set(frozenset(id(fn.__code__) for fn in functions))
-    try:
-        yield
-    finally:
-        _off_limits.reset(token)
-
-
-@contextmanager
-def calls_of(code: CodeType) -> Iterator[list[str]]:
-    """A list that gains a name whenever `code` runs. It stands aside for a profiler."""
-    calls: list[str] = []
-    if sys.getprofile() is not None:
-        yield calls
-        return
-
-    def note(frame: FrameType, _event: str, _arg: object) -> None:
-        if frame.f_code is code or id(frame.f_code) in _off_limits.get():
-            calls.append(frame.f_code.co_qualname)
-
-    sys.setprofile(note)
-    try:
-        yield calls
-    finally:
-        sys.setprofile(None)
 
 
 class Refused(BaseException):

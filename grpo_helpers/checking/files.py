@@ -1,9 +1,9 @@
 """Loading an answer from a Python file."""
 
-import codecs
 import linecache
+import re
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from importlib.util import decode_source
 from itertools import count
 from pathlib import Path
@@ -11,6 +11,7 @@ from types import ModuleType
 
 from grpo_helpers.checking import containment
 from grpo_helpers.checking.trials import Hopeless
+from grpo_helpers.text.decoding import decode_leniently
 
 _numbers = count()
 
@@ -18,12 +19,10 @@ _numbers = count()
 def read_source(path: Path) -> str:
     """A file's text as editors and shells save it: any BOM, any line ends, UTF-8 or Windows'."""
     raw = path.read_bytes()
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raw = raw.decode("utf-16", "replace").encode()
-    try:
-        return decode_source(raw + b"\n" * raw.endswith(b"\r"))
-    except (SyntaxError, UnicodeDecodeError):
-        return raw.decode("cp1252", "replace").replace("\r\n", "\n")
+    with suppress(SyntaxError, UnicodeDecodeError):
+        if b"\0" not in raw[:4]:  # Python's own rules, which honour a coding line
+            return decode_source(raw + b"\n" * raw.endswith(b"\r"))
+    return re.sub(r"\r\n?", "\n", decode_leniently(raw))
 
 
 def load_answer(source: str, name: str, label: str) -> object:

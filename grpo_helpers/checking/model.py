@@ -68,6 +68,13 @@ class Exercise:
     mistakes: Sequence[Mistake]
     imports: str = "import torch"
     """What a starter file begins with."""
+    offered: Sequence[Fn] = ()
+    """The course's functions that the statement lets an answer call."""
+    builds_on: Sequence[Fn] = ()
+    """The solutions of the earlier exercises that the statement lets an answer build on.
+
+    An answer may call them too. When it is graded, they replace the student's own if that helps.
+    """
 
     @property
     def name(self) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from grpo_helpers.checking import containment
+from grpo_helpers.checking import borrowing, containment
 from grpo_helpers.checking.edits import Fn
 from grpo_helpers.checking.model import Check, Exercise
 from grpo_helpers.checking.observers import Case, Remark, Unanswered, Unusable, describe
@@ -69,7 +69,7 @@ def attempt(exercise: Exercise, fn: Fn, check: Check, case: Case) -> Outcome:
                 break
             leading.append(args.pop(name))
         returned.clear()
-        returned.append(fn(*leading, **args))
+        returned.append(borrowing.enter_answer(fn, *leading, **args))
         return returned[0]
 
     try:
@@ -122,7 +122,8 @@ def _contained(
     try:
         with ExitStack() as stack:
             printed = stack.enter_context(containment.captured())
-            borrowed = stack.enter_context(containment.calls_of(exercise.reference.__code__))
+            offered = [helper.__code__ for helper in (*exercise.offered, *exercise.builds_on)]
+            borrowed = stack.enter_context(borrowing.borrowed(exercise.reference.__code__, offered))
             stack.enter_context(containment.answering())
             stack.enter_context(watchdog.time_limit())
             got = attempt(exercise, answer, check, case)

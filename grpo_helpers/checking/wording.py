@@ -16,6 +16,8 @@ def failure_rows(trial: Trial, hidden: bool) -> list[tuple[str, str]]:
     expected, got = trial.expected, trial.got
     if hidden:
         rows = [("raised", got.error if got.line else ""), ("at", got.line)]
+        if trial.check.listed and got.in_words:  # The learner was dealt this input, and knows it.
+            rows.append(("got", got.value))
         return [row for row in rows if row[1]]
     rows = [(name, written(value, 9, point=True)) for name, value in trial.case.items()]
     if got.error:

@@ -104,18 +104,20 @@ def test_an_answer_is_saved_with_what_it_needs_from_other_cells(home, cells):
     assert my_answer(NAME) is not exercises.load(NAME).reference
 
 
-@pytest.mark.parametrize("earlier_saved", [False, True])
-def test_an_answer_may_build_on_an_earlier_one(home, cells, earlier_saved):
+def test_an_answer_may_build_on_ones_own_earlier_one_and_not_on_the_courses(home, cells):
     from tests.exercises.answers.grpo_advantages import right_loop
 
-    if earlier_saved:
-        check("grpo_advantages", right_loop)
-    cells(
+    notebook = (
         "centre = my_answer('grpo_advantages')",
         "def rloo_advantages(r, size):\n    return centre(r, size, False) * size / (size - 1)",
         "check('rloo_advantages', rloo_advantages)",
     )
-    assert ("def right_loop" in saved(home, "rloo_advantages").read_text()) == earlier_saved
+    with pytest.raises(AssertionError):
+        cells(*notebook)
+    assert not saved(home, "rloo_advantages").exists()
+    check("grpo_advantages", right_loop)
+    cells(*notebook)
+    assert "def right_loop" in saved(home, "rloo_advantages").read_text()
 
 
 def test_an_answer_that_cannot_stand_alone_passes_and_says_so(home, capsys):

@@ -9,7 +9,14 @@ from grpo_helpers.exercises.l03_clipped_objective import formula
 from grpo_helpers.exercises.l03_clipped_objective import loss_checks as c
 from grpo_helpers.exercises.l03_clipped_objective.clipped_surrogate import straight_through
 from grpo_helpers.exercises.l03_clipped_objective.formula import UNMASKED, k3, valid
-from grpo_helpers.reference.loss import grpo_loss, response_mean, token_mean, token_statistics
+from grpo_helpers.reference.loss import (
+    clipped_surrogate,
+    grpo_loss,
+    masked_logprobs,
+    response_mean,
+    token_mean,
+    token_statistics,
+)
 
 
 def _loss(change: Fn) -> Edit:
@@ -206,4 +213,6 @@ EXERCISE = Exercise(
     c.CHECKS,
     [*formula.formula_mistakes(c.CLAUSES), *VALUES, *GRADIENTS, *STATISTICS, *RESULTS],
     imports="import torch\n\nfrom grpo_helpers import masked_logprobs, token_statistics",
+    offered=[masked_logprobs, token_statistics],
+    builds_on=[clipped_surrogate],
 )

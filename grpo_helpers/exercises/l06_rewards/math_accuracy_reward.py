@@ -161,4 +161,5 @@ EXERCISE = Exercise(
     ],
     imports="from grpo_helpers.reference.rewards import extract_answer\n"
     "from grpo_helpers.verifiers import math_equal",
+    builds_on=[extract_answer],
 )

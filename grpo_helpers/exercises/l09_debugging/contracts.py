@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from grpo_helpers.checking import containment
+from grpo_helpers.checking.borrowing import off_limits
 from grpo_helpers.checking.observers import changed_inputs, gradient, result
 from grpo_helpers.checking.values import fresh, plain, same
 from grpo_helpers.checking.wording import written
@@ -89,7 +90,7 @@ def breach(name: str, fn: Fn, card: Card, rng: Rng) -> str:
         for observe in observers:
             wanted = plain(observe(_by_position(sound), fresh(inputs)))
             try:
-                with containment.off_limits(*_OURS, *PARTS.values(), Part.__call__):
+                with off_limits(*_OURS, *PARTS.values(), Part.__call__):
                     got = plain(observe(_by_position(fn), fresh(inputs)))
             except Exception as error:
                 got = f"{containment.summary(error)} {containment.learners_line(error)}"
