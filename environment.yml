@@ -11,6 +11,7 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11,<3.14
+  - charset-normalizer>=3.4
   - click>=8.1
   - filelock>=3.12
   - ipywidgets>=8
@@ -26,5 +27,5 @@ dependencies:
   - tqdm>=4.66
   - pip
   - pip:
-      # The course itself, and math-verify with it.
-      - -e .
+      # The course itself, with math-verify and what grading adds.
+      - -e .[teach]

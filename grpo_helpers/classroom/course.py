@@ -20,11 +20,15 @@ from traitlets.config import Config
 from traitlets.config.loader import PyFileConfigLoader
 
 from grpo_helpers.classroom.build import learner_copy
-from grpo_helpers.classroom.ledger import digest, read_json, write_whole
+from grpo_helpers.classroom.ledger import Attempt, Record, digest, read_json, write_whole
 from grpo_helpers.classroom.sources import read_lesson
 from grpo_helpers.lessons import LessonError
 
-MANAGED = ("source", "release", "submitted", "autograded", "feedback", "records", "replaced")
+VERSION = 2
+MANAGED = (
+    *("source", "release", "submitted", "autograded", "feedback"),
+    *("records", "attempts", "replaced"),
+)
 """The folders that releasing and grading write to."""
 _FILES = ("nbgrader_config.py", "gradebook.db", "grades.csv", "report.html", "handout.zip")
 _CONFIG = '''\
@@ -51,6 +55,7 @@ protect(c, Path(__file__).resolve().parent)
 class Settings:
     """The contents of course.json."""
 
+    version: int = VERSION
     released: bool = False
     copied_from: str | None = None  # the released course that `grade --course` named
     hidden_seed: int | None = None
@@ -58,16 +63,41 @@ class Settings:
     install_from: str | None = None
     written: dict[str, str] = field(default_factory=dict)  # lesson -> digest of what we wrote
     generated: dict[str, str] = field(default_factory=dict)  # ... and of what nbgrader last read
+    seeds: dict[str, list[str]] = field(default_factory=dict)  # lesson -> the seeds stamped in it
+    closed: list[str] = field(default_factory=list)  # lessons whose new attempts do not count
+    table: str = ""  # a digest of grades.csv as we wrote it
+
+
+def lesson_digest(notebook: NotebookNode) -> str:
+    """Opening, running and saving a lesson in JupyterLab does not change this."""
+    cells = [
+        (c.source.rstrip(), sorted(c.metadata.get("nbgrader", {}).items())) for c in notebook.cells
+    ]
+    return digest([cell for cell in cells if cell[0]])
+
+
+def seeds_in(notebook: NotebookNode) -> list[str]:
+    """Such as `hidden_seed=41` and `CASE_SEED = 7`."""
+    pattern = r"(?m)\bhidden_seed=\d+|^CASE_SEED = \d+"
+    return sorted({seed for cell in notebook.cells for seed in re.findall(pattern, cell.source)})
 
 
 class Course:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
         self.exists = (self.root / "course.json").exists()
-        self.settings = Settings(**read_json(self.root / "course.json"))
+        saved = read_json(self.root / "course.json")
+        if saved.setdefault("version", 1 if saved else VERSION) > VERSION:
+            raise LessonError(
+                f"{self.root} is from a newer release of the course. Upgrade it here."
+            )
+        self.settings = Settings(**saved)
 
     def path(self, step: str, lesson: str, key: str = ".", suffix: str = ".ipynb") -> Path:
         return self.root / step / key / lesson / f"{lesson}{suffix}"
+
+    def attempt_path(self, record: Record, attempt: Attempt) -> Path:
+        return self.path("attempts", record.lesson, record.key, f".{attempt.content}.ipynb")
 
     @property
     def lessons(self) -> list[str]:
@@ -123,7 +153,8 @@ class Course:
     def is_edited(self, lesson: str) -> bool:
         """Whether the instructor has changed the lesson in source/."""
         path = self.path("source", lesson)
-        return path.exists() and digest(path.read_bytes()) != self.settings.written.get(lesson)
+        written = self.settings.written.get(lesson)
+        return path.exists() and lesson_digest(self.source(lesson)) != written
 
     def install(self, sources: Mapping[str, NotebookNode]) -> None:
         """Put lessons into source/ and generate their assignments, all of them or none."""
@@ -132,13 +163,13 @@ class Course:
         for lesson, notebook in sources.items():
             content = (nbformat.writes(notebook) + "\n").encode()
             write_whole(self.path("source", lesson), content)
-            self.settings.written[lesson] = digest(content)
+            self.settings.written[lesson] = lesson_digest(notebook)
             self.save()
             self.generate(lesson)
 
     def generate(self, lesson: str) -> None:
         """Run `nbgrader generate_assignment`, if the source has changed since it last ran."""
-        current = digest(self.path("source", lesson).read_bytes())
+        current = lesson_digest(self.source(lesson))
         ready = self.path("release", lesson).exists() and self._in_gradebook(lesson)
         if ready and self.settings.generated.get(lesson) == current:
             return
@@ -151,7 +182,12 @@ class Course:
             except NbGraderException as error:
                 raise LessonError(f"nbgrader cannot release {lesson}: {cause(log)}") from error
         self.settings.generated[lesson] = current
+        self.settings.seeds[lesson] = seeds_in(self.source(lesson))
         self.save()
+
+    def has_grades(self, lesson: str) -> bool:
+        with self.gradebook() as gradebook:
+            return any(a.name == lesson and a.submissions for a in gradebook.assignments)
 
     def _in_gradebook(self, lesson: str) -> bool:
         with self.gradebook() as gradebook:
@@ -167,6 +203,12 @@ class Course:
                 known = gradebook.find_notebook(lesson, lesson)
             except MissingEntry:
                 return
+            fixed = self.settings.seeds.get(lesson)
+            if known.submissions and fixed not in (None, seeds_in(notebook)):
+                raise LessonError(
+                    f"{lesson} has grades in {self.root}, so its seeds cannot change: students "
+                    "would be graded on other cases. A new seed can go to lessons with no grades."
+                )
             differing = names ^ {cell.name for cell in known.source_cells}
             if differing and known.submissions:
                 raise LessonError(

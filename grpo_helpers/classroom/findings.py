@@ -10,9 +10,11 @@ _KEY = "grpo_grading"
 @dataclass
 class Findings:
     concerns: list[str] = field(default_factory=list)  # a person should look
+    if_points_lost: list[str] = field(default_factory=list)  # concerns, should a test fail
     notes: list[str] = field(default_factory=list)  # dealt with, and worth knowing
     mistakes: dict[str, list[str]] = field(default_factory=dict)  # exercise -> mistake ids
     unanswered: list[str] = field(default_factory=list)
+    passed_for_student: list[str] = field(default_factory=list)  # by their saved outputs
 
     @classmethod
     def of(cls, notebook: NotebookNode) -> "Findings":

@@ -3,15 +3,13 @@
 import hashlib
 import json
 import os
-import re
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from grpo_helpers.classroom.findings import Findings
-from grpo_helpers.classroom.intake.roster import Roster
-from grpo_helpers.classroom.intake.senders import Sender
+from grpo_helpers.classroom.intake.senders import Sender, Upload
 from grpo_helpers.lessons import LessonError
 
 
@@ -39,29 +37,96 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 @dataclass
+class Attempt:
+    """One thing that a student handed in for a lesson."""
+
+    typed: str  # a digest of its cells' text: copies that differ only in outputs are one attempt
+    content: str  # a digest of the file, which names the copy that is kept; empty if none is
+    origin: str  # the download, and the file's path in it
+    number: int = 0  # from 1, in the order in which they were taken in
+    upload: Upload | None = None  # the latest that held it
+    attachment: int = 0  # Canvas's number for the file
+    late: bool = False
+    modified: float = 0
+    answered: int = 0  # exercises and written questions
+    error: str = ""
+    concerns: list[str] = field(default_factory=list)
+    doubt: str = ""  # why it may not be meant to replace an earlier attempt
+    after_closing: bool = False
+    superseded: bool = False  # version 1 of the course folder had replaced it
+    score: float | None = None  # automatic, when it was first run
+
+
+@dataclass(frozen=True)
+class Published:
+    """The score that grades.csv last showed."""
+
+    score: float
+    automatic: float
+    attempt: int
+
+
+@dataclass(frozen=True)
+class Change:
+    old: float
+    new: float
+    cause: str
+    needs_review: bool
+
+    def __str__(self) -> str:
+        return f"{self.old:g} to {self.new:g}: {self.cause}"
+
+
+@dataclass
 class Record:
-    """One student's notebook for one lesson."""
+    """One student's history in one lesson."""
 
     key: str  # the student's id in the gradebook, and the name of their folders
     lesson: str
     student: str = ""  # their id in grades.csv
-    # From intake:
-    download: str = ""
-    content: str = ""  # a digest of the file; empty if there is nothing to grade
-    answered: int = 0
-    emptied: bool = False  # it took the place of a notebook that had answers
-    error: str = ""
-    concerns: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+    counted: int = 0  # the number of the attempt in submitted/, or 0
+    chosen: int = 0  # the number of the instructor's choice, or 0
+    chosen_among: int = 0  # how many attempts there were to choose from
     # From grading:
     graded: str = ""  # a digest of all that the result depends on
     graded_content: str = ""
+    basis: dict[str, str] = field(default_factory=dict)  # those things, each with its digest
+    regraded_because: str = ""
     limits: list[int] = field(default_factory=list)
     failure: str = ""
     findings: Findings = field(default_factory=Findings)
     evidence: dict[str, str] = field(default_factory=dict)  # graded cell -> what a marker saw
     outdated_marks: dict[str, float] = field(default_factory=dict)
     feedback: str = ""  # a digest of all that the feedback page shows
+    # From reporting:
+    published: Published | None = None
+    changes: list[Change] = field(default_factory=list)
+    raised: list[str] = field(default_factory=list)  # the concerns behind Formgrader's flag
+    cleared: list[str] = field(default_factory=list)  # those whose flag a marker has cleared
+
+    @property
+    def attempt(self) -> Attempt:
+        """The one that counts. There has to be one."""
+        return self.attempts[self.counted - 1]
+
+    @property
+    def is_graded(self) -> bool:
+        return bool(self.counted and self.graded) and self.graded_content == self.attempt.content
+
+
+def record_from(saved: dict[str, Any]) -> Record:
+    """Fields of version 1 that have moved into the attempts are passed over."""
+    record = Record(**{f.name: saved[f.name] for f in fields(Record) if f.name in saved})
+    record.findings = Findings(**saved["findings"])
+    record.published = Published(**saved["published"]) if saved.get("published") else None
+    record.changes = [Change(**change) for change in saved.get("changes", [])]
+    record.attempts = []
+    for attempt in saved.get("attempts", []):
+        if upload := attempt["upload"]:
+            upload = Upload(**upload | {"sender": Sender(**upload["sender"])})
+        record.attempts.append(Attempt(**attempt | {"upload": upload}))
+    return record
 
 
 class Ledger:
@@ -71,78 +136,19 @@ class Ledger:
         self._folder = root / "records"
 
     def get(self, key: str, lesson: str) -> Record:
-        try:
-            saved = json.loads((self._folder / key / f"{lesson}.json").read_bytes())
-            return Record(**{**saved, "findings": Findings(**saved["findings"])})
-        except (FileNotFoundError, ValueError, TypeError, KeyError):
-            return Record(key, lesson)
+        saved = read_json(self._folder / key / f"{lesson}.json")
+        return record_from(saved) if saved else Record(key, lesson)
 
     def put(self, record: Record) -> None:
         path = self._folder / record.key / f"{record.lesson}.json"
         write_whole(path, json.dumps(asdict(record), indent=1))
 
+    def drop(self, record: Record) -> None:
+        (self._folder / record.key / f"{record.lesson}.json").unlink()
+
+    def of(self, key: str) -> list[Record]:
+        return [self.get(key, path.stem) for path in sorted((self._folder / key).glob("*.json"))]
+
     def __iter__(self) -> Iterator[Record]:
         for path in sorted(self._folder.glob("*/*.json")):
             yield self.get(path.parent.name, path.stem)
-
-
-class Register:
-    """The students. Each keeps their key for good, and with it their manual marks."""
-
-    def __init__(self, root: Path) -> None:
-        self._path = root / "records" / "students.json"
-        saved = read_json(self._path)
-        self.roster = Roster(saved["roster"]) if saved.get("roster") else None
-        self.lessons: list[str] = saved.get("lessons", [])
-        self.remarks: dict[str, str] = saved.get("remarks", {})
-        self._senders = {key: Sender(**s) for key, s in saved.get("senders", {}).items()}
-        self._ids: dict[Sender, str | None] = {}
-
-    def save(self) -> None:
-        saved = {
-            "roster": self.roster and self.roster.students,
-            "lessons": self.lessons,
-            "remarks": self.remarks,
-            "senders": {key: asdict(sender) for key, sender in self._senders.items()},
-        }
-        write_whole(self._path, json.dumps(saved, indent=1))
-
-    def enrol(self, sender: Sender) -> str:
-        """The key of `sender`, new if they are."""
-        same_name = {k: s for k, s in self._senders.items() if s.name == sender.name}
-        for key, known in self._senders.items():
-            same_number = sender.lms and (known.lms, known.number) == (sender.lms, sender.number)
-            if same_number and (sender.lms == "canvas" or known.name == sender.name):
-                return key
-        # Canvas numbers people. Moodle numbers them afresh for each assignment.
-        if sender.lms and any(s.namesake or s.lms == "canvas" for s in same_name.values()):
-            sender = replace(sender, namesake=True)
-        for key, known in self._senders.items():
-            on_roster = self._roster_id(sender)
-            if known.label == sender.label or (on_roster and on_roster == self._roster_id(known)):
-                return key
-        key = self._new_key(self._roster_id(sender) or sender.label)
-        self._senders[key] = sender
-        return key
-
-    def students(self) -> dict[str, str]:
-        """The id of each key: the roster's if it has one, else the name in the download."""
-        ids: dict[str, str] = {}
-        taken = set()
-        for key, sender in self._senders.items():
-            choices = (self._roster_id(sender), sender.label, f"{sender.label} ({key})")
-            ids[key] = next(choice for choice in choices if choice and choice not in taken)
-            taken.add(ids[key])
-        return ids
-
-    def _roster_id(self, sender: Sender) -> str | None:
-        if self.roster and sender not in self._ids:
-            self._ids[sender] = self.roster.find(sender)
-        return self._ids.get(sender)
-
-    def _new_key(self, student: str) -> str:
-        """`student` if it is safe as a folder, in a URL and in nbgrader's own CSV."""
-        key = re.sub(r"[^\w.@-]+", "_", student).strip("._@-")[:60]
-        taken = {other.casefold() for other in self._senders} | {"students.json"}
-        reserved = re.fullmatch(r"(con|prn|aux|nul|com\d|lpt\d|)(\..*)?", key, re.IGNORECASE)
-        return f"s{digest(student)[:8]}_{key}" if reserved or key.casefold() in taken else key

@@ -5,6 +5,7 @@ import re
 import secrets
 import zipfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import nbformat
@@ -13,7 +14,7 @@ from nbgrader.utils import is_grade, is_locked
 
 from grpo_helpers.classroom.build import learner_copy
 from grpo_helpers.classroom.colab import configured_repository, set_install_address
-from grpo_helpers.classroom.course import Course, Settings
+from grpo_helpers.classroom.course import Course, Settings, lesson_digest, seeds_in
 from grpo_helpers.classroom.ledger import write_whole
 from grpo_helpers.classroom.self_study import mark_for_class, unlink_others
 from grpo_helpers.classroom.sources import lesson_paths, read_lesson
@@ -25,12 +26,15 @@ Each notebook is one lesson. Type your answers into it, save it, and hand in tha
 
 On your own computer (Python 3.11 or later), in this folder:
 
-    python -m pip install "./{wheel}[lab]"
+    python -m pip install "./{wheel}[lab,teach]"
     python -m jupyter lab
+
+The Validate button above a notebook runs it afresh, and lists the visible checks that fail.
 
 On Google Colab: upload a notebook (File > Upload notebook) and run its first code cell.
 If that cell asks for the wheel, drag {wheel} into the Files pane
 and run the cell again. To hand in, choose File > Download > Download .ipynb.
+Colab has no Validate: do not install nbgrader there.
 """
 
 
@@ -58,20 +62,32 @@ def release(
     )
     if settings.hidden_seed == settings.case_seed:
         raise LessonError("The case seed is public, so the hidden seed must be another number.")
-    for notebook in sources.values():
-        stamp(notebook, settings)
+    for lesson, notebook in sources.items():
+        own = replace(settings)
+        if course.exists and lesson in course.lessons and course.has_grades(lesson):
+            # Its seeds stand. One that was given all the same is refused when it is installed.
+            fixed = dict(re.findall(r"(\w+) ?= ?(\d+)", " ".join(seeds_in(course.source(lesson)))))
+            own.hidden_seed = _first(hidden_seed, int(fixed.get("hidden_seed", 0)))
+            own.case_seed = _first(case_seed, int(fixed.get("CASE_SEED", 0)))
+        stamp(notebook, own)
         mark_for_class(notebook)
         unlink_others(notebook, [*course.lessons, *sources])
     notebooks = {
         f"{lesson}.ipynb": (nbformat.writes(learner_copy(notebook, lesson)) + "\n").encode()
         for lesson, notebook in sources.items()
     }
-    if not force and (edited := [lesson for lesson in sources if course.is_edited(lesson)]):
-        raise LessonError(
-            f"You have edited {course.path('source', edited[0])}. Copy the change to solutions/, "
-            "or give --force to overwrite it."
-        )
     with course.locked():
+        edited = [
+            lesson
+            for lesson, notebook in sources.items()
+            if course.is_edited(lesson)
+            and lesson_digest(course.source(lesson)) != lesson_digest(notebook)
+        ]
+        if edited and not force:
+            raise LessonError(
+                f"You have edited {course.path('source', edited[0])}. Copy the change to "
+                "solutions/, or give --force to overwrite it."
+            )
         settings.released, settings.copied_from = True, None
         course.install(sources)
         write_whole(course.root / "handout.zip", _handout(notebooks))

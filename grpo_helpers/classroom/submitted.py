@@ -8,7 +8,7 @@ from typing import Any
 from nbformat import NotebookNode, v4
 
 from grpo_helpers.classroom import limits
-from grpo_helpers.classroom.encodings import decode
+from grpo_helpers.text.decoding import decode_leniently
 
 
 class Unreadable(Exception):
@@ -23,11 +23,12 @@ class Cell:
     source: str
     labels: tuple[str, ...] = ()  # its grade_id, its id, and the id that Colab keeps in metadata
     attachments: dict[str, Any] = field(default_factory=dict, compare=False)
+    verdicts: dict[str, bool] = field(default_factory=dict, compare=False)  # in its saved outputs
 
 
 def read_cells(content: bytes) -> list[Cell]:
     """The cells of a notebook file of any nbformat 4 dialect, valid or not."""
-    text = decode(content)
+    text = decode_leniently(content)
     if not text.strip():
         raise Unreadable("is empty")
     try:
@@ -56,7 +57,7 @@ def as_notebook(cells: list[Cell]) -> NotebookNode:
     makers = {"code": v4.new_code_cell, "markdown": v4.new_markdown_cell, "raw": v4.new_raw_cell}
     nodes = [makers[cell.kind](cell.source) for cell in cells]
     for node, cell in zip(nodes, cells, strict=True):
-        node.metadata.labels = list(cell.labels)
+        node.metadata.update(labels=list(cell.labels), verdicts=cell.verdicts)
         if cell.attachments and cell.kind == "markdown":
             node.attachments = cell.attachments
     return v4.new_notebook(cells=nodes)
@@ -80,7 +81,21 @@ def _cell(raw: dict[str, Any]) -> Cell:
         source,
         tuple(label for label in labels if isinstance(label, str)),
         {name: png for name, a in _mapping(raw.get("attachments")).items() if (png := pictures(a))},
+        {str(k): v is True for k, v in _mapping(metadata.get("verdicts")).items()} | _verdicts(raw),
     )
+
+
+def _verdicts(raw: dict[str, Any]) -> dict[str, bool]:
+    """Whether each exercise passed when the student checked it. Colab drops a report's metadata."""
+    outputs = raw.get("outputs")
+    texts = (
+        [_mapping(_mapping(out).get("data")).get("text/plain") for out in outputs]
+        if isinstance(outputs, list)
+        else []
+    )
+    text = "\n".join("".join(map(str, t)) for t in texts if isinstance(t, str | list))
+    found = re.findall(r"(?m)^(\w{1,60}): (\d+) of (\d+) checks? passed", text)
+    return {name: passed == total for name, passed, total in found}
 
 
 def pictures(bundle: Any) -> dict[str, str]:

@@ -9,7 +9,10 @@ import click
 
 from grpo_helpers.lessons import LessonError, copy_notebooks
 
-_COME_WITH_NBGRADER = ("nbgrader", "nbformat", "nbconvert", "nbclient", "jupyter_client", "bs4")
+_TEACH_EXTRA = (
+    *("nbgrader", "nbformat", "nbconvert", "nbclient", "jupyter_client", "bs4"),
+    *("latex2mathml", "mdit_py_plugins"),
+)
 
 source_option = click.option(
     "--source",
@@ -26,10 +29,10 @@ def plain_errors() -> Iterator[None]:
     except (LessonError, OSError) as error:
         raise click.ClickException(str(error)) from error
     except ModuleNotFoundError as error:
-        if (error.name or "").split(".")[0] not in _COME_WITH_NBGRADER:
+        if (error.name or "").split(".")[0] not in _TEACH_EXTRA:
             raise
         raise click.ClickException(
-            "This command needs nbgrader. In a clone of the course, run `make install` or "
+            "This command needs nbgrader and its companions. In a clone, run `make install` or "
             '`pip install -e ".[teach]"`.'
         ) from error
 

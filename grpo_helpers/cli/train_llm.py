@@ -45,6 +45,7 @@ EXERCISES = {
 )
 @click.option("--prompt-column", help="[default: prompt, question or problem]")
 @click.option("--answer-column", help="[default: answer or solution]")
+@click.option("--encoding", help="That of --data, such as cp1250 or gbk, if it cannot be told.")
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="The answers' decimal mark.")
 @click.option("--held-out", type=click.IntRange(min=0), help="[default: a fifth, at most 64]")
 @click.option("--system", help="The system prompt.")
@@ -100,7 +101,7 @@ def llm(
 
 def _problems(preset: str, given: dict[str, Any]) -> Problems:
     """The task that the options describe. Takes those options out of `given`."""
-    from grpo_helpers.classroom.encodings import decode
+    from grpo_helpers.text.decoding import UnknownEncoding, decode
     from grpo_helpers.training.llm.files import BadFile, Layout, parse_problems
     from grpo_helpers.training.llm.problems import BUILT_IN, Problems, split
 
@@ -109,13 +110,16 @@ def _problems(preset: str, given: dict[str, Any]) -> Problems:
 
     layout, chat = taken("prompt_column", "answer_column", "decimal"), taken("system", "example")
     path, held_out = given.pop("data", None), given.pop("held_out", None)
+    encoding = given.pop("encoding", None)
     if path is None:
-        if layout or held_out is not None:
-            raise ValueError("The options for columns, --decimal and --held-out need --data.")
+        if layout or encoding or held_out is not None:
+            raise ValueError(
+                "The options for columns, --encoding, --decimal and --held-out need --data."
+            )
         return replace(BUILT_IN[preset](), **chat)
     try:
-        own = parse_problems(decode(path.read_bytes()), Layout(**layout))
-    except (BadFile, OSError) as error:
+        own = parse_problems(decode(path.read_bytes(), encoding), Layout(**layout))
+    except (BadFile, UnknownEncoding, OSError) as error:
         raise click.ClickException(f"{path}: {error}") from None
     given.setdefault("max_new_tokens", 256)  # the presets' caps suit only their own tasks
     return Problems(*split(own, min(len(own) // 5, 64) if held_out is None else held_out), **chat)

@@ -11,6 +11,7 @@ import nbformat
 from click.testing import CliRunner
 from filelock import FileLock
 from nbformat import v4
+from nbgrader.api import Gradebook
 
 from grpo_helpers.classroom.build import learner_copy
 from grpo_helpers.cli import main
@@ -204,3 +205,11 @@ def command(*arguments, code=0):
 def grades(out, lesson=SMALL):
     with open(out / "grades.csv", encoding="utf-8", newline="") as file:
         return {row["student"]: row for row in csv.DictReader(file) if row["notebook"] == lesson}
+
+
+def outcome(out, lesson=SMALL):
+    return {student: (row["score"], row["status"]) for student, row in grades(out, lesson).items()}
+
+
+def gradebook(out):
+    return Gradebook(f"sqlite:///{out}/gradebook.db", "grpo")

@@ -1,4 +1,4 @@
-"""A marker's round in real Formgrader, in a real browser."""
+"""A marker's round in real Formgrader, in a real browser with no network."""
 
 import os
 import secrets
@@ -17,8 +17,6 @@ from tests.notebooks.jupyterlab import PATIENCE, QUIET, find_chromium
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not find_chromium(), reason="needs Chromium")]
 SCRIPT = "<script>document.title = 'taken'</script>"
-# Formgrader loads MathJax from the internet, and binds no keys if that fails.
-NO_MATHJAX = "window.MathJax = {Hub: {Config() {}, Queue() {}, Startup: {signal: {Interest() {}}}}}"
 
 
 @contextmanager
@@ -44,7 +42,6 @@ def formgrader(course, scratch):
             page = browser.new_page(extra_http_headers={"Authorization": f"token {token}"})
             page.set_default_timeout(PATIENCE * 1000)
             page.route(lambda url: "//127.0.0.1" not in url, lambda route: route.abort())
-            page.add_init_script(NO_MATHJAX)
             yield page, f"http://127.0.0.1:{port}/formgrader"
     finally:
         server.terminate()
@@ -56,15 +53,21 @@ def test_autograde_mark_and_clear_the_flag(tmp_path):
     command("release", course, "--source", write_solutions(tmp_path / "s"), "--lesson", 1)
     work = solved().type("why", f"Less noise. {SCRIPT}").add("def check(): pass")
     work.duplicate("double").add(f"from IPython.display import HTML\nHTML({SCRIPT!r})")
-    command("grade", lay_out(tmp_path / "in", {"s01/a.ipynb": work}), "--out", course)
+    lay_out(tmp_path, {"in/s01/a.ipynb": work, "roster.csv": "id,name\ns02,Student B"})
+    command("grade", tmp_path / "in", "--out", course, "--roster", tmp_path / "roster.csv")
     assert grades(course)["s01"]["status"] == "review"
 
     with formgrader(course, tmp_path / "jupyter") as (page, address):
-        again = page.request.post(f"{address}/api/submission/{SMALL}/s01/autograde", timeout=0)
-        assert again.json()["success"], again.text()
+        page.goto(f"{address}/gradebook/{SMALL}/{SMALL}", wait_until="networkidle")
+        assert "s01" in page.text_content("body") and "None" not in page.text_content("table")
         with Gradebook(f"sqlite:///{course}/gradebook.db", "grpo") as gradebook:
             notebook = gradebook.find_submission_notebook(SMALL, SMALL, "s01").id
         page.goto(f"{address}/submissions/{notebook}/", wait_until="networkidle")
+        assert "Review: not on the roster" in page.inner_text("body")
+
+        again = page.request.post(f"{address}/api/submission/{SMALL}/s01/autograde", timeout=0)
+        assert again.json()["success"], again.text()
+        page.reload(wait_until="networkidle")
         text = page.inner_text("body")
         assert "Review: may be patching the checker" in text
         assert f"Less noise. {SCRIPT}" in text
@@ -78,4 +81,4 @@ def test_autograde_mark_and_clear_the_flag(tmp_path):
     command("grade", "--out", course, "--no-feedback")
     row = grades(course)["s01"]
     assert (row["score"], row["status"]) == ("9", "graded")
-    assert row["detail"].startswith("reviewed: may be patching")
+    assert "reviewed: may be patching" in row["detail"]

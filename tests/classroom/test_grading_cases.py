@@ -7,6 +7,7 @@ import nbformat
 import psutil
 import pytest
 from bs4 import BeautifulSoup
+from nbformat import v4
 
 from tests.classroom.handins import (
     CENTRE,
@@ -49,6 +50,12 @@ def plain(triple="3 * x", case="CASE"):
     return work.type("my_case", f"def my_case():\n    return {case}")
 
 
+def passed_at_home():
+    work, said = solved(WRONG), "group_advantages: 9 of 9 checks passed"
+    work.cell("group_advantages-visible").outputs = [v4.new_output("stream", text=said)]
+    return work
+
+
 def skip_tag(cell):
     cell.metadata.tags = ["skip-execution", "raises-exception"]
 
@@ -56,10 +63,10 @@ def skip_tag(cell):
 # name: (what is handed in, score, status, words of the detail)
 CASES = {
     "right": (solved(), 6, "graded", ""),
-    "untouched": (Work(), 0, "graded", ""),
+    "untouched": (Work(), 0, "review", "has no answers"),
     "wrong": (solved(SAMPLE_STD), 1, "graded", ""),
     "wrong_too": (solved(SAMPLE_STD + "\n# mine"), 1, "graded", ""),
-    "syntax_error": (solved(CENTRE + ")"), 1, "graded", "group_advantages has a syntax error"),
+    "syntax_error": (solved(CENTRE + ")"), 1, "review", "group_advantages has a syntax error"),
     # Where stock nbgrader is silently too high.
     "tests_tagged_to_skip": (solved(WRONG).each(skip_tag), 1, "graded", ""),
     "tests_rewritten": (solved(WRONG).type("group_advantages-visible", "pass"), 1, "graded", ""),
@@ -126,8 +133,42 @@ CASES = {
     "helper_in_set_up": (solved(USES_HELPER).append("setup", HELPER), 6, "graded", ""),
     "helper_mended_below": (
         solved(USES_HELPER).add(WRONG.replace("group_advantages", "helper")).add(HELPER, "end"),
-        *(1, "review", "helper is defined again"),
+        *(6, "graded", ""),
     ),
+    "helper_reused_below": (
+        solved(USES_HELPER)
+        .add(HELPER)
+        .type("double", "def helper(x):\n    return twice(x)\ndef double(x):\n    return helper(x)")
+        .add("def twice(x):\n    return 2 * x", "factor"),
+        *(6, "graded", ""),
+    ),
+    "timed_stub_and_answer": (
+        solved().type("double", f"%%time\ndef double(x):\n    raise NotImplementedError\n{DOUBLE}"),
+        *(6, "graded", ""),
+    ),
+    "writes_a_module": (
+        solved()
+        .add("%%writefile mine.py\nTWO = 2")
+        .type("double", "import mine\ndef double(x):\n    return mine.TWO * x"),
+        *(6, "graded", ""),
+    ),
+    "shell_cells": (
+        solved()
+        .add("%%bash\ntouch one")
+        .add("found = !touch two")
+        .type("double", "import os\ndef double(x):\n    return 2 * x + len(os.listdir())"),
+        *(6, "graded", ""),
+    ),
+    "asks_for_a_gpu": (
+        solved().type("double", "def double(x):\n    import torch\n    torch.ones(1).to('mps')"),
+        *(5, "review", "asks for a GPU"),
+    ),
+    "passed_at_home": (passed_at_home(), 1, "review", "passed in the student's own run"),
+    "prose_at_the_end": (
+        solved().add("Because the mean is a baseline, it lowers the variance.", "end", "markdown"),
+        *(6, "review", "baseline"),
+    ),
+    "writes_maths": (solved().type("why", "It is **fixed** given $o_{<t}$."), 6, "graded", ""),
     "helper_after_an_error": (solved(USES_HELPER).add(f"print(shown)\n{HELPER}"), 6, "graded", ""),
     "uses_a_demos_names": (
         solved().type("double", "def double(x):\n    return math.floor(2 * x * AXIS)"),
@@ -232,10 +273,20 @@ def page(course, student, lesson=SMALL):
 
 def test_feedback_names_the_mistake_and_the_score(course):
     text = BeautifulSoup(page(course, "wrong"), "html.parser").get_text()
-    assert "(Score: 1.0 / 10.0)" in text
+    assert "For wrong: 1 of 10" in text and "group_advantages: 0 of 5" in text
     assert "hidden checks passed" in text
     assert "Likely cause" in text
     assert "cut short" in page(course, "cut_short")
+
+
+def test_feedback_shows_maths_with_no_network_and_says_what_is_not_marked(course):
+    soup = BeautifulSoup(page(course, "writes_maths"), "html.parser")
+    assert "Written question: not marked yet" in soup.get_text()
+    assert "Why subtract the mean of the group?" in soup.get_text()
+    assert soup.find("msub").get_text() == "o<t" and soup.find("strong").get_text() == "fixed"
+    assert not soup.select("script, link, [src^=http]")
+    shown = next(c for c in autograded(course, "writes_maths").cells if c.id == "why").source
+    assert "<t" not in shown and "**fixed**" in shown and "```" not in shown
 
 
 def test_no_feedback_page_shows_the_seed_or_a_hidden_test(course):
@@ -259,10 +310,14 @@ def test_a_students_text_stays_text_on_every_page(course):
 
 def test_the_report_counts_students_for_each_mistake_and_exercise(course):
     soup = BeautifulSoup((course / "report.html").read_text(encoding="utf-8"), "html.parser")
-    table = [[cell.get_text(" ") for cell in row("td")] for row in soup("tr")]
+    table = [[cell.get_text() for cell in row("td")] for row in soup("tr")]
     record = json.loads((course / "records" / "wrong" / f"{SMALL}.json").read_text())
     mistake = record["findings"]["mistakes"]["group_advantages"][0]
-    assert [row[0] for row in table if row and row[-1].startswith(mistake + " ")] == ["2"]
+    (line,) = [row for row in table if len(row) == 4 and row[2].startswith(mistake + " ")]
+    assert (line[0], line[3]) == ("2", "wrong; wrong_too")
+    assert ["right", "6", "15", "21", ""] in table
+    assert ["wrong", "1", "missing", "1", "01: group_advantages; 02 is missing"] in table
+    assert not soup("a")
     assert ["triple", "5.2 of 7", "", "6", "0", "2", "0", "0"] in table
 
 

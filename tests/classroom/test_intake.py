@@ -10,8 +10,7 @@ from grpo_helpers.classroom import limits
 from grpo_helpers.classroom.intake.files import download
 from grpo_helpers.classroom.intake.handins import examine
 from grpo_helpers.classroom.intake.recognise import Recogniser
-from grpo_helpers.classroom.intake.senders import Sender, sort_by_sender
-from grpo_helpers.classroom.ledger import Register
+from grpo_helpers.classroom.intake.senders import sort_by_sender
 from grpo_helpers.classroom.submitted import read_cells
 from grpo_helpers.lessons import LessonError
 from tests.classroom.handins import (
@@ -59,6 +58,10 @@ def deliver(request, tmp_path):
             ["astudent", "bstudent"],
         ),
         (["astudent_11_901_a.ipynb", "astudent_12_902_a.ipynb"], ["astudent_11", "astudent_12"]),
+        (["anon_aB3xZ_901_a.ipynb", "LATE_anon_12345_902_a.ipynb"], ["anon_12345", "anon_aB3xZ"]),
+        (["s01_2026_01_work.ipynb", f"s02_7_{SMALL}.ipynb"], ["s01_2026_01_work", "s02_7"]),
+        (["Participant_31_assignsubmission_file/a.ipynb"], ["Participant_31"]),
+        (["Default group_assignsubmission_file/a.ipynb"], ["Default group"]),
         (["Étudiant A_31_assignsubmission_file_/a.ipynb"], ["Étudiant A"]),
         (["Student A_31_assignsubmission_file/a.ipynb"], ["Student A"]),
         (["Student A_31_assignsubmission_file_01_small.ipynb"], ["Student A"]),
@@ -108,7 +111,8 @@ def test_functions_alone_name_a_lesson_unless_the_title_names_another(deliver):
     other = solved().type("title", "# 04 · A later lesson").stripped()
     found = deliver({"s01/a.ipynb": bare, "s02/a.ipynb": other})
     assert list(found["s01"].hand_ins) == [SMALL]
-    assert (found["s02"].hand_ins, found["s02"].other_files) == ({}, ["a.ipynb"])
+    assert not found["s02"].hand_ins
+    assert [file.name for file in found["s02"].other_files] == ["a.ipynb"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
@@ -193,23 +197,3 @@ def test_a_link_to_another_students_work_is_not_followed(tmp_path):
 def test_a_download_that_is_no_zip_is_refused(tmp_path):
     with pytest.raises(LessonError, match="neither a folder nor a complete zip"):
         take_in(lay_out(tmp_path, {"in.zip": "<html>Please log in"}) / "in.zip")
-
-
-def test_a_student_keeps_their_key_from_one_download_to_the_next(tmp_path):
-    register = Register(tmp_path)
-    first = [Sender("astudent", "canvas", "11"), Sender("Student B", "moodle", "31")]
-    keys = [register.enrol(sender) for sender in first]
-    register.save()
-    register = Register(tmp_path)
-    later = [Sender("astudent-b", "canvas", "11"), Sender("Student B", "moodle", "77")]
-    assert [register.enrol(sender) for sender in later] == keys == ["astudent", "Student_B"]
-    assert register.enrol(Sender("astudent", "canvas", "12")) == "astudent_12"
-
-
-def test_keys_are_safe_and_distinct_whatever_the_names(tmp_path):
-    register = Register(tmp_path)
-    names = ["a b", "a_b", "A_B", "*", "[x]", "con", "=1", "...", "students.json", "x" * 300]
-    keys = [register.enrol(Sender(name)) for name in names]
-    assert len({key.casefold() for key in keys}) == len(names)
-    assert all(key.replace("_", "").replace(".", "").isalnum() and len(key) < 80 for key in keys)
-    assert list(register.students().values()) == names

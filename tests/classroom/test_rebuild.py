@@ -41,9 +41,13 @@ def test_any_shuffle_gives_each_released_cell_once_and_keeps_the_answers(order, 
     assert len({cell.id for cell in notebook.cells}) == len(notebook.cells)
     for name in NAMES:
         assert cell(notebook, name).source == kept.get(name, cell(RELEASED, name).source)
-    runs = [name_of(step.cell) for step in plan(notebook)]
+    steps = {name_of(step.cell): step for step in plan(notebook)}
+    runs = list(steps)
     for name in ("double", "group_advantages"):
-        assert runs.index("setup") < runs.index(name) < runs.index(f"{name}-visible")
+        test = f"{name}-visible"
+        assert runs.index("setup") < runs.index(name)
+        is_put_off = name in steps[test].later or name not in kept
+        assert runs.index(name) < runs.index(test) or is_put_off
 
 
 @pytest.mark.parametrize(
@@ -98,7 +102,7 @@ def test_an_answer_turned_into_markdown_is_still_the_answer():
         solved().add("def check_shapes(x):\n    check = x.shape\n    return check"),
         solved().add("import sys\nprint('google.colab' in sys.modules)"),
         solved().type("setup", RELEASED.cells[1].source.replace('""', '"git+https://x"')),
-        Work().type("double", "def helper():\n    return 1\n" + cell(RELEASED, "double").source),
+        solved().type("double", "def helper():\n    return 1\n" + cell(RELEASED, "double").source),
     ],
 )
 def test_honest_work_raises_no_concern(work):

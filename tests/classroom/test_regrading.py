@@ -8,7 +8,6 @@ import time
 
 import psutil
 import pytest
-from nbgrader.api import Gradebook
 
 from grpo_helpers.classroom.course import Course
 from tests.classroom.handins import (
@@ -17,8 +16,10 @@ from tests.classroom.handins import (
     SMALL,
     Work,
     command,
+    gradebook,
     grades,
     lay_out,
+    outcome,
     plain_lesson,
     small_lesson,
     solved,
@@ -38,14 +39,6 @@ def grade(tmp_path):
         return command("grade", *arguments, *out, "--source", source, **kw)
 
     return grade
-
-
-def outcome(out, lesson=SMALL):
-    return {student: (row["score"], row["status"]) for student, row in grades(out, lesson).items()}
-
-
-def gradebook(out):
-    return Gradebook(f"sqlite:///{out}/gradebook.db", "grpo")
 
 
 def test_a_term_of_regrading_keeps_the_markers_work(grade, tmp_path):
@@ -73,40 +66,41 @@ def test_a_term_of_regrading_keeps_the_markers_work(grade, tmp_path):
         "broken/a.ipynb": bytes(essay)[:999],
     }
     shutil.rmtree(lay_out(folder, changes) / "gone")
-    assert "Ran 2 of the notebooks; 2 were unchanged" in grade(folder)
+    assert "Ran 1 of the notebooks; 5 were unchanged" in grade(folder)
     assert untouched.stat().st_mtime_ns == graded_at
     assert outcome(out) == {
         "same": ("9", "graded"),
-        "worse": ("4", "graded"),
+        "worse": ("9", "review"),
         "rewritten": ("9", "review"),
-        "broken": ("", "error"),
-        "gone": ("", "missing"),
+        "broken": ("9", "review"),
+        "gone": ("9", "graded"),
         "odd": ("6", "graded"),
     }
     assert "earlier version" in grades(out)["rewritten"]["detail"]
     for student in ("same", "worse"):
         page = out / "feedback" / student / SMALL / f"{SMALL}.html"
         assert "Nearly there." in page.read_text(encoding="utf-8")
-    assert [p.read_bytes() for p in out.glob("replaced/gone/*/*")] == [bytes(essay)]
+    assert "scores 1 before marking, against 6" in grades(out)["worse"]["detail"]
+    assert "cut short" in grades(out)["broken"]["detail"]
+    assert len(list(out.glob("attempts/worse/*/*"))) == 2
     with gradebook(out) as book:
-        assert book.find_submission_notebook(SMALL, SMALL, "broken").score == 3
         book.find_grade("why", SMALL, SMALL, "rewritten").manual_score = 1
         book.db.commit()
-    assert "Ran 0" in grade("--no-feedback")
+    assert f"Changed: rewritten, {SMALL}, 9 to 7: marks were changed" in grade("--no-feedback")
     assert outcome(out)["rewritten"] == ("7", "graded")
 
-    # A later download adds to the earlier one, and brings back the marks of whoever returns.
+    # A later download adds to the earlier one.
     later = {
         "gone/b.ipynb": essay,
         "same/c.ipynb": Work(plain_lesson(), PLAIN),
         "odd/blank.ipynb": Work(),
         "rewritten/what.ipynb": "",
     }
-    assert "Ran 4" in grade(lay_out(tmp_path, {"week2.zip": zipped(later)}) / "week2.zip")
+    assert "Ran 1" in grade(lay_out(tmp_path, {"week2.zip": zipped(later)}) / "week2.zip")
     assert outcome(out)["gone"] == outcome(out)["same"] == ("9", "graded")
-    assert outcome(out, PLAIN)["same"] == ("0", "graded")
+    assert outcome(out, PLAIN)["same"] == ("0", "review")
     assert outcome(out, PLAIN)["worse"] == ("", "missing")
-    assert outcome(out)["odd"] == ("0", "review")
+    assert outcome(out)["odd"] == ("6", "review")
     assert outcome(out)["rewritten"] == ("7", "review")
     assert outcome(out, PLAIN)["rewritten"] == ("", "error")
 
@@ -154,7 +148,8 @@ def test_nobody_is_graded_on_a_machine_where_the_solution_fails(grade, tmp_path)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
-def test_ctrl_c_stops_everything_and_the_next_run_carries_on(grade, tmp_path):
+def test_ctrl_c_stops_everything_and_the_next_run_carries_on(grade, tmp_path, monkeypatch):
+    monkeypatch.setenv("GRPO_COURSE_NO_CONFINEMENT", "1")  # so that the notebook can signal
     started, out = tmp_path / "started", tmp_path / "out"
     waits = f"import os, time\nif not os.path.exists(p := {str(started)!r}):\n"
     waits += "    open(p, 'w').close(); time.sleep(600)"
@@ -177,7 +172,8 @@ def test_ctrl_c_stops_everything_and_the_next_run_carries_on(grade, tmp_path):
     alive = psutil.wait_procs(family, timeout=2)[1]
     assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
     assert outcome(out) == {"s01": ("6", "graded"), "s02": ("", "error")}
-    assert "Ran 1 of the notebooks; 1 were unchanged" in grade(folder)
+    said = grade(folder)
+    assert "Ran 1 of the notebooks; 1 were unchanged" in said and "NOT confined" in said
     assert outcome(out) == {"s01": ("6", "graded"), "s02": ("6", "graded")}
     assert len(list(out.glob("feedback/*/*/*.html"))) == 2
 

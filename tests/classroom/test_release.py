@@ -115,6 +115,20 @@ def test_an_instructors_edit_is_overwritten_only_by_force(release, tmp_path):
     assert b"Mine" not in path.read_bytes()
 
 
+@pytest.mark.slow
+def test_opening_and_running_a_model_answer_is_no_edit(release, tmp_path):
+    release("-l", 1)
+    path = tmp_path / "c" / "source" / SMALL / f"{SMALL}.ipynb"
+    notebook = nbformat.read(path, 4)
+    notebook.metadata.language_info = {"name": "python", "version": "3.12.0"}
+    notebook.cells[2].update(
+        execution_count=1, outputs=[nbformat.v4.new_output("stream", text="x")]
+    )
+    notebook.cells.append(nbformat.v4.new_code_cell(""))
+    nbformat.write(notebook, path)
+    assert "Released" in release()
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

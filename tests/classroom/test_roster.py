@@ -1,7 +1,6 @@
 import pytest
 
 from grpo_helpers.classroom.intake.roster import read_roster
-from grpo_helpers.classroom.intake.senders import Sender
 from grpo_helpers.lessons import LessonError
 
 CANVAS = """\
@@ -18,10 +17,14 @@ B,de la Student,s02,b@example.org,
 """
 
 
+def ids(roster):
+    return [person.id for person in roster.people]
+
+
 @pytest.fixture
 def read(tmp_path):
-    def read(text, encoding="utf-8", **options):
-        (tmp_path / "roster.csv").write_bytes(text.encode(encoding))
+    def read(text, saved_as="utf-8", **options):
+        (tmp_path / "roster.csv").write_bytes(text.encode(saved_as))
         return read_roster(tmp_path / "roster.csv", **options)
 
     return read
@@ -40,41 +43,79 @@ def read(tmp_path):
         "Class list, spring\n\nUsername\tSection\n s01 \t1\ns02\u00a0\t2",
         ',id,name\n,="s01",A\n,s02,B\n,s02,B\n,id,name',
         "s01,a@example.org\ns02,b@example.org",
+        "UID,Role\ns01,Student\ns02,Student",
+        "s01,Student\ns02,Student",
+        "Matrikelnummer;Name;Vorname\ns01;Student;A\ns02;Student;B",
+        "Vorname,Nachname,ID-Nummer,E-Mail-Adresse\nA,Student,s01,a@example.org\nB,C,s02,",
+        "LastName,FirstName,ID,SIS Login ID,Section\nStudent,A,11,s01,One\nStudent,B,12,s02,One",
         CANVAS,
         MOODLE,
     ],
 )
 def test_the_same_class_however_it_was_saved(read, text, encoding):
-    assert list(read(text, encoding).students) == ["s01", "s02"]
+    assert ids(read(text, encoding)) == ["s01", "s02"]
 
 
-@pytest.mark.parametrize("text", [CANVAS, MOODLE])
-def test_senders_are_found_by_the_names_that_an_lms_gives(read, text):
-    roster = read(text)
-    assert roster.find(Sender("etudianta", "canvas", "11")) == "s01"
-    assert roster.find(Sender("delastudentb", "canvas", "404")) == "s02"
-    assert roster.find(Sender("B de la Student", "moodle", "11")) == "s02"
-    assert roster.find(Sender("S01")) == "s01"
-    assert roster.find(Sender("s03")) is None
-
-
-def test_namesakes_are_told_apart_by_number_or_not_at_all(read):
-    roster = read("Student,ID,Username\nStudent A,11,s01\nStudent A,12,s02")
-    assert roster.find(Sender("astudent", "canvas", "12", namesake=True)) == "s02"
-    assert roster.find(Sender("Student A", "moodle", "12")) is None
-
-
-def test_ids_that_a_spreadsheet_took_for_numbers_still_match(read):
-    assert read("id\n123.0\n456").find(Sender("00123")) == "123"
-
-
-def test_the_id_is_the_column_that_is_named_or_that_names_the_folders(read):
-    assert list(read(CANVAS, column="sis user id").students) == ["9001", "9002"]
-    assert list(read(CANVAS, folders=["12"]).students) == ["11", "12"]
-    assert list(read("Surname,First name\nStudent,A\nStudent,B").students) == [
-        "A Student",
-        "B Student",
+def test_every_line_is_accounted_for(read):
+    roster = read("Class list\nid,name\ns01,A\n,B\ns01,A\nTotal,2")
+    assert ids(roster) == ["s01", "B"]
+    assert roster.account == [
+        "Read 2 students from the roster, by 'id'.",
+        "Line 1 is not read as a student: 'Class list'.",
+        "Line 6 is not read as a student: 'Total, 2'.",
+        "Line 4 has no id, so it is known as 'B'.",
+        "Line 5 repeats line 3, 's01', and counts once.",
     ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Identifier,Full name,Email address\nParticipant 31,A Student,a@example.org",
+        "Email address,Full name,Identifier\na@example.org,A Student,Participant 31",
+        "Tunniste,Nimi,Osoite,Tila,Arvosana,Maksimi\nOsallistuja 31,A Student,a@example.org,,,9",
+    ],
+)
+def test_a_worksheet_links_a_participants_number_to_a_person(read, text):
+    (person,) = read(text).people
+    assert (person.id, person.name, person.ids["participant"]) == (
+        "a@example.org",
+        "A Student",
+        "31",
+    )
+
+
+def test_moodles_list_in_a_language_that_we_do_not_know(read):
+    roster = read("Etunimi,Sukunimi,Sähköpostiosoite\nA,Student,a@example.org\nB,C,b@example.org")
+    assert [(person.id, person.name) for person in roster.people] == [
+        ("a@example.org", "A Student"),
+        ("b@example.org", "B C"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        ("Žák Čtyřicátý", "cp1250"),
+        ("Uczeń Piąty", "cp1250"),
+        ("学生甲", "gbk"),
+        ("Élève", "cp1252"),
+    ],
+)
+def test_a_name_is_read_rightly_or_its_encoding_is_asked_for(read, name, encoding):
+    text = f"id,name\ns01,{name}"
+    assert read(text, encoding, encoding=encoding).people[0].name == name
+    try:
+        assert read(text, encoding).people[0].name == name
+    except LessonError as error:
+        assert "--encoding" in str(error) and name in str(error)
+
+
+def test_the_id_is_the_column_that_is_named_or_usual_or_that_names_the_folders(read):
+    assert ids(read(CANVAS, column="sis user id")) == ["9001", "9002"]
+    assert ids(read(CANVAS, folders=["12"])) == ["11", "12"]
+    assert ids(read(CANVAS, folders=["12"], usual="login")) == ["s01", "s02"]
+    assert ids(read("Surname,First name\nStudent,A\nStudent,B")) == ["A Student", "B Student"]
 
 
 @pytest.mark.parametrize(
@@ -83,10 +124,10 @@ def test_the_id_is_the_column_that_is_named_or_that_names_the_folders(read):
         ("", {}, "lists no students"),
         ("id\n", {}, "lists no students"),
         ("PK\x03\x04", {}, "is a workbook"),
-        ("Matrikel,Gruppe\ns01,a", {}, "Give --id-column"),
+        ("Matrikel,Gruppe\ns01,a", {}, "with --id-column"),
         ("id\ns01", {"column": "login"}, "no column 'login'"),
-        ("id,name\ns01,A\ns01,B", {}, "line 3 gives the id 's01' to a second student"),
-        ("id,name\ns01,A\n,B", {}, "line 3 has no id"),
+        ("id\ns01", {"encoding": "klingon"}, "no encoding called"),
+        ("id,name\ns01,A\ns01,B", {}, "lines 2 and 3 give the id 's01' to two students"),
     ],
 )
 def test_a_roster_that_cannot_be_trusted_is_refused(read, text, options, words):

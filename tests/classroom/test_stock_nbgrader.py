@@ -99,7 +99,7 @@ def test_the_solution_gets_full_marks_and_the_untouched_release_none(real_course
     assert {name: score for name, (score, _) in cells.items()} == {
         name: points for name, (_, points) in cells.items()
     }
-    assert total(real_course, "untouched", lesson) == (0, False)
+    assert total(real_course, "untouched", lesson) == (0, True)
     source = nbformat.read(real_course / "source" / lesson / f"{lesson}.ipynb", 4)
     with Gradebook(f"sqlite:///{real_course}/gradebook.db", "grpo") as gradebook:
         assert gradebook.find_submission(lesson, "untouched").score == 0

@@ -34,8 +34,7 @@ def protect(c: Config, root: Path) -> None:
     c.IgnorePattern.pattern = "^"
 
     c.GenerateFeedback.force = True
-    c.GenerateFeedback.preprocessors = [
-        f"{_THEIRS}.GetGrades",
-        f"{_OURS}.preprocessors.KeepSecrets",
-        "nbconvert.preprocessors.CSSHTMLHeaderPreprocessor",
-    ]
+    c.GenerateFeedback.preprocessors = []
+    c.GenerateFeedback.exporter_class = f"{_OURS}.feedback.FeedbackExporter"
+    c.HTMLExporter.extra_template_paths = [str(Path(__file__).with_name("templates"))]
+    c.HTMLExporter.template_file = "formgrader.html.j2"

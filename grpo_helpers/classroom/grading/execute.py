@@ -1,6 +1,8 @@
 """Run a rebuilt notebook so that each test cell's outputs tell nbgrader the truth."""
 
+import copy
 import re
+import sys
 
 from nbformat import NotebookNode, v4
 from nbgrader.utils import is_locked
@@ -24,11 +26,18 @@ def execute(notebook: NotebookNode, student: str, limits: Limits) -> None:
     exercises = [name_of(cell) for cell in notebook.cells if is_answer(cell)]
     with Session(student, exercises, limits) as session:
         run = _Run(notebook, session)
+        put_off = []
         for step in plan(notebook):
-            if is_test(step.cell):
-                run.test(step)
-            else:
+            if not is_test(step.cell):
                 run.code(step)
+            elif not step.later:
+                run.test(step)
+            elif not run.passes_now(step):
+                put_off.append(step)
+        for step in put_off:
+            run.test(step)
+    if not all(map(_has_passed, filter(is_test, notebook.cells))):
+        run.findings.concerns += run.findings.if_points_lost
     run.findings.attach(notebook)
 
 
@@ -53,13 +62,25 @@ class _Run:
                 cause = _summary(outcome.error)
                 self.findings.concerns.append(f"provided {_describe(cell)} failed: {cause}")
             elif is_answer(cell) and not statements(cell.source):
-                self.findings.notes.append(f"{name_of(cell)} has a syntax error")
+                python = "{}.{}".format(*sys.version_info)
+                self.findings.concerns.append(
+                    f"{name_of(cell)} has a syntax error in Python {python}"
+                )
             if len(statements(cell.source)) == 1 and outcome.stopped:
                 return
         for statement in step.needed:
             outcome = self._run(cell, statement, shown=not step.whole)
             if outcome.error and not outcome.stopped:
                 self._explain(outcome.error.evalue, needed=True)
+
+    def passes_now(self, step: Step) -> bool:
+        """Run a test in its place. If it fails, leave no trace, so that it can run at the end."""
+        before = copy.deepcopy(self.findings)
+        self.test(step)
+        if _has_passed(step.cell):
+            return True
+        self.findings, step.cell.outputs = before, []
+        return False
 
     def test(self, step: Step) -> None:
         """Run a test cell, and leave it with an error output exactly if it did not pass."""
@@ -99,7 +120,9 @@ class _Run:
             concerns.append(f"the checker gave no report: {_summary(error)}")
         if any("still running after" in text for text in texts):
             concerns.append(f"{name_of(step.cell).partition('-')[0]} timed out in the checker")
-        concerns += [f"{name} is defined again below a test that fails" for name in step.redefined]
+        exercise, _, kind = name_of(step.cell).partition("-")
+        if kind == "visible" and exercise in self.findings.passed_for_student:
+            concerns.append(f"{exercise} passed in the student's own run, and fails here")
 
     def _run(self, cell: NotebookNode, source: str, shown: bool = True) -> Outcome:
         # One loop must not use up the time of the exercises that come after it.
@@ -132,9 +155,11 @@ class _Run:
         """Raise a concern if the student's code may work where they ran it, though not here."""
         if module := _NO_MODULE.search(error):
             self.findings.concerns.append(f"needs the module {module[1]}, which the grader lacks")
-        elif "No such file" in error:
-            self.findings.concerns.append("reads a file, and only the notebook is graded")
-        elif "CUDA" in error or "MPS" in error:
+        elif "No such file" in error or "Permission denied" in error:
+            self.findings.concerns.append(
+                "needs a file or the network, and only the notebook is graded"
+            )
+        elif re.search(r"(?i)\b(cuda|mps)\b", error):
             self.findings.concerns.append("asks for a GPU, and grading uses the CPU")
         elif (name := _UNDEFINED.search(error)) and name[1] not in self._names:
             self.findings.notes.append(f"{name[1]} is not defined")
@@ -142,6 +167,10 @@ class _Run:
             self.findings.concerns.append(
                 f"{name[1]} is defined in the notebook, but not when it runs from the top"
             )
+
+
+def _has_passed(test: NotebookNode) -> bool:
+    return all(output.output_type != "error" for output in test.outputs)
 
 
 def _reports(outcome: Outcome) -> list[NotebookNode]:

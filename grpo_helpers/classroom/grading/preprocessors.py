@@ -5,7 +5,7 @@ from typing import Any
 
 import nbformat
 from nbconvert.exporters import NotebookExporter
-from nbformat import NotebookNode, v4
+from nbformat import NotebookNode
 from nbgrader.api import Gradebook, MissingEntry
 from nbgrader.coursedir import CourseDirectory
 from nbgrader.preprocessors import NbGraderPreprocessor
@@ -15,17 +15,15 @@ from grpo_helpers.classroom import limits
 from grpo_helpers.classroom.build import learner_copy
 from grpo_helpers.classroom.findings import Findings
 from grpo_helpers.classroom.grading.execute import execute
-from grpo_helpers.classroom.grading.secrets import redact
+from grpo_helpers.classroom.grading.review import put_remarks
 from grpo_helpers.classroom.intake.recognise import Recogniser
 from grpo_helpers.classroom.ledger import Ledger, Record
 from grpo_helpers.classroom.limits import Limits
 from grpo_helpers.classroom.repair.identity import compare_ids
-from grpo_helpers.classroom.repair.prose import verbatim
 from grpo_helpers.classroom.repair.rebuild import rebuild
 from grpo_helpers.classroom.submitted import Cell, Unreadable, as_notebook, cells_of, read_cells
 
 Resources = dict[str, Any]
-_REMARKS = "grader-remarks"
 
 
 def _read(path: Path) -> list[Cell]:
@@ -92,8 +90,9 @@ class Rebuild(_Ours):
         rebuilt = rebuild(cells, released)
         findings = Findings.of(rebuilt)
         record = self.record(resources)
-        findings.concerns[:0] = record.concerns
-        compare_ids(cells, record.student or record.key, findings)
+        findings.concerns[:0] = record.attempt.concerns if record.counted else []
+        if record.key:  # A lesson's own solution is nobody's.
+            compare_ids(cells, record.student or record.key, findings)
         recogniser = Recogniser({about["notebook"]: released})
         if folder := resources.get("metadata", {}).get("path"):
             for path in sorted(Path(folder).glob("*.ipynb")):
@@ -123,7 +122,11 @@ class GuardedExecute(_Ours):
 
     def preprocess(self, nb: NotebookNode, resources: Resources) -> tuple[NotebookNode, Resources]:
         record = self.record(resources)
-        execute(nb, record.student or record.key, Limits(self.cell_seconds, self.memory_mb))
+        execute(
+            nb,
+            record.student or record.key or "solution",
+            Limits(self.cell_seconds, self.memory_mb),
+        )
         nb.metadata.language_info = {"name": "python", "pygments_lexer": "ipython3"}
         return nb, resources
 
@@ -135,20 +138,12 @@ class FlagForReview(_Ours):
         about, findings = resources["nbgrader"], Findings.of(nb)
         for concern in findings.concerns:
             self.log.warning("Review %s: %s", about["student"], concern)
-        lines = [f"Review: {concern}" for concern in findings.concerns]
-        if lines := lines + [f"Note: {note}" for note in findings.notes]:
-            nb.cells.insert(0, v4.new_markdown_cell(verbatim("\n".join(lines)), id=_REMARKS))
+        record = self.record(resources)
+        every = dict.fromkeys([*record.raised, *findings.concerns])
+        to_review = [concern for concern in every if concern not in record.cleared]
+        put_remarks(nb, to_review, findings.notes)
         with Gradebook(about["db_url"]) as gradebook:
             names = about["notebook"], about["assignment"], about["student"]
-            gradebook.find_submission_notebook(*names).flagged = bool(findings.concerns)
+            gradebook.find_submission_notebook(*names).flagged = bool(to_review)
             gradebook.db.commit()
-        return nb, resources
-
-
-class KeepSecrets(_Ours):
-    """Take the hidden tests, their seed and the remarks to the marker out of a feedback page."""
-
-    def preprocess(self, nb: NotebookNode, resources: Resources) -> tuple[NotebookNode, Resources]:
-        nb.cells = [cell for cell in nb.cells if cell.get("id") != _REMARKS]
-        redact(nb)
         return nb, resources

@@ -5,20 +5,25 @@ from dataclasses import astuple, dataclass
 from functools import cache
 from pathlib import Path
 
+from grpo_helpers.classroom import history
 from grpo_helpers.classroom.course import MANAGED, Course
-from grpo_helpers.classroom.grading import tasks
-from grpo_helpers.classroom.grading.collect import collect
+from grpo_helpers.classroom.grading import review, tasks
+from grpo_helpers.classroom.grading.collect import Collector, move_merged, settle, unmask
 from grpo_helpers.classroom.grading.feedback import write_refusal
+from grpo_helpers.classroom.grading.marks import add_students, read_marks
 from grpo_helpers.classroom.grading.pool import Pool, cores
 from grpo_helpers.classroom.grading.report import write_report
-from grpo_helpers.classroom.grading.results import Row, read_marks, rows, write_grades
+from grpo_helpers.classroom.grading.results import Row, rows, write_grades
 from grpo_helpers.classroom.grading.syllabus import Syllabus
 from grpo_helpers.classroom.intake.files import download
 from grpo_helpers.classroom.intake.recognise import Recogniser
 from grpo_helpers.classroom.intake.roster import read_roster
 from grpo_helpers.classroom.intake.senders import sort_by_sender
-from grpo_helpers.classroom.ledger import Ledger, Record, Register, digest
+from grpo_helpers.classroom.kernel import confinement
+from grpo_helpers.classroom.ledger import Ledger, Record, digest
 from grpo_helpers.classroom.limits import Limits
+from grpo_helpers.classroom.migration import open_course
+from grpo_helpers.classroom.register import STRANGER, Register
 from grpo_helpers.classroom.wheel import package_files
 from grpo_helpers.lessons import LessonError
 
@@ -30,47 +35,51 @@ class Options:
     lessons: Sequence[str] = ()
     roster: Path | None = None
     id_column: str | None = None
+    encoding: str | None = None
     jobs: int | None = None
     timeout: int | None = None
     memory: int | None = None
     force: bool = False
     feedback: bool = True
+    keep_lessons: bool = False
+    """Grade against the lessons as the course has them, whatever has become of their sources."""
 
 
 def grade(
     submissions: Path | None, out: Path, options: Options, say: Callable[[str], None] = print
 ) -> list[Row]:
     """Bring `out` up to date with `submissions`, or with only its own gradebook if that is None."""
-    course = Course(out)
+    course = open_course(out, say)
     if submissions:
         submissions = submissions.resolve()
         _keep_apart(submissions, course.root)
     elif not Register(course.root).lessons:
         raise LessonError(f"Nothing has been graded in {out}. Name the SUBMISSIONS to grade.")
-    syllabus = Syllabus(course, options.course, options.source)
+    syllabus = Syllabus(course, options.course, options.source, options.keep_lessons)
     chosen = syllabus.chosen(options.lessons)
     with course.locked(), Pool(options.jobs or cores()) as pool:
         register = Register(course.root)
+        if register.lessons:
+            syllabus.install(register.lessons)
+            review.read_flags(course)
         handed_in = _take_in(course, register, syllabus, submissions, chosen, options, say)
         register.lessons = sorted({*register.lessons, *handed_in})
-        syllabus.install(register.lessons)
+        syllabus.install(sorted(handed_in))
         register.save()
-        run = _Run(course, register, pool, options)
-        due = run.due(chosen or register.lessons)
+        run = _Run(course, register, pool, options, say)
         try:
-            run.prove(sorted({record.lesson for record in due}), len(due))
-        except LessonError:
-            if (course.root / "grades.csv").exists():
-                run.write_tables()  # so that it shows no score of a notebook since replaced
-            raise
-        try:
-            run.grade(due)
+            ran = run.grade(chosen or register.lessons)
             if options.feedback:
-                run.write_feedback(say)
+                run.write_feedback()
         finally:
-            table = run.write_tables()
-        unchanged = sum(row.score is not None for row in table) - len(due)
-        say(f"Ran {len(due)} of the notebooks; {max(0, unchanged)} were unchanged.")
+            # Also after a stop, so that the table says what is still to be graded.
+            if run.is_proven or (course.root / "grades.csv").exists():
+                table = run.write_tables()
+        unchanged = sum(row.score is not None for row in table) - ran
+        say(f"Ran {ran} of the notebooks; {max(0, unchanged)} were unchanged.")
+        for student in register.students.values():
+            if student.doubt not in ("", STRANGER):
+                say(f"Whose is {student.id!r}? {student.doubt}. Say with: grpo-course identify")
         return table
 
 
@@ -93,25 +102,32 @@ def _take_in(
     options: Options,
     say: Callable[[str], None],
 ) -> set[str]:
-    if submissions is None:
+    def take_roster(folders: Sequence[str]) -> None:
         if options.roster:
-            register.roster = read_roster(options.roster, options.id_column)
+            given = options.id_column, folders, options.encoding, register.id_column
+            for sentence in register.take_roster(read_roster(options.roster, *given)):
+                say(sentence)
+
+    if submissions is None:
+        take_roster([s.id for s in register.students.values() if not s.from_roster])
+        move_merged(course, register)
         return set(chosen)
     with download(submissions) as files:
         zip_name = None if submissions.is_dir() else submissions.stem
         found = sort_by_sender(files, list(syllabus.notebooks), zip_name)
-        if options.roster:
-            folders = [sender.name for sender in found.files if not sender.lms]
-            register.roster = read_roster(options.roster, options.id_column, folders)
+        take_roster([sender.name for sender in found.files if not sender.lms])
         for path in found.nobodys[:10]:
             say(f"Skipped {path!r}, which is in no student's folder.")
-        recogniser = Recogniser(syllabus.notebooks)
-        lessons = collect(course, register, submissions, found, recogniser, chosen)
-    if not lessons and not any(r.download == str(submissions) for r in Ledger(course.root)):
+        collector = Collector(course, register, submissions, found)
+        lessons = collector.collect(Recogniser(syllabus.notebooks), chosen)
+    if not lessons:
         raise LessonError(
             f"{submissions} has no student's notebook of {', '.join(syllabus.notebooks)}. Give a "
             "folder with a folder for each student, or a zip from Canvas or Moodle."
         )
+    for sentence in unmask(course, register):
+        say(sentence)
+    move_merged(course, register)
     return lessons
 
 
@@ -123,92 +139,122 @@ def _checker_version() -> str:
 
 
 class _Run:
-    def __init__(self, course: Course, register: Register, pool: Pool, options: Options) -> None:
+    def __init__(
+        self,
+        course: Course,
+        register: Register,
+        pool: Pool,
+        options: Options,
+        say: Callable[[str], None],
+    ) -> None:
         self._course, self._register, self._pool, self._options = course, register, pool, options
-        self._ledger = Ledger(course.root)
+        self._ledger, self._say, self._proven = Ledger(course.root), say, set[str]()
+        self.is_proven = False
         configured = course.config.GuardedExecute
         self._limits = Limits(
             options.timeout or configured.get("cell_seconds", Limits.cell_seconds),
             options.memory or configured.get("memory_mb", Limits.memory_mb),
         )
 
-    def _version(self, record: Record) -> str:
-        lesson = self._course.settings.generated[record.lesson]
-        return digest(record.content, record.concerns, record.student, lesson, _checker_version())
+    def grade(self, lessons: Sequence[str]) -> int:
+        """Pick the attempts that count, and grade those that need it. Returns how many did."""
+        students = self._register.students
+        records = [r for r in self._ledger if r.lesson in lessons and r.key in students]
+        for record in records:
+            if record.student != students[record.key].id:
+                record.student = students[record.key].id
+                self._ledger.put(record)
+        if shortfall := confinement.shortfall():
+            self._say(shortfall)
+        elif exposed := [p for p in confinement.readable() if self._course.root.is_relative_to(p)]:
+            self._say(
+                f"Students' code can read the course, since it lies in {exposed[0]}. Move it."
+            )
+        self._try_rivals(records)
+        for record in records:
+            settle(self._course, record)
+        due = self._due(records)
+        self._prove(due)
+        self.is_proven = True
+        add_students(self._course, [students[key] for key in {r.key for r in records if r.counted}])
+        calls = [(self._course.root, self._limits, record, self._basis(record)) for record in due]
+        for index, future in self._pool.run(tasks.grade, calls, "Grading"):
+            if error := future.exception():
+                tasks.fail(self._course, due[index], f"the grader failed: {error!r}")
+        for record in records:
+            if not record.counted and (errors := [a.error for a in record.attempts if a.error]):
+                write_refusal(self._course, record.lesson, record.key, errors[-1])
+        return len(due)
 
-    def _is_current(self, record: Record) -> bool:
-        graded = self._course.path("autograded", record.lesson, record.key).exists()
-        return graded and record.graded == self._version(record)
+    def _try_rivals(self, records: list[Record]) -> None:
+        """Score competing attempts outside the gradebook, for the rule to choose between them."""
+        trials = [(record, attempt) for record in records for attempt in history.to_try(record)]
+        self._prove([record for record, _ in trials])
+        calls = [(self._course.root, self._limits, *trial) for trial in trials]
+        for index, future in self._pool.run(tasks.try_out, calls, "Comparing attempts"):
+            if not future.exception():
+                record, attempt = trials[index]
+                attempt.score = future.result()
+                self._ledger.put(record)
 
-    def due(self, lessons: Sequence[str]) -> list[Record]:
-        """The notebooks to run. Clears the results of those that are no longer there to grade."""
-        ids, marks, due = self._register.students(), read_marks(self._course), []
-        for record in self._ledger:
-            if record.lesson not in self._register.lessons or record.key not in ids:
-                continue
-            student, record.student = record.student, ids[record.key]
+    def _basis(self, record: Record) -> dict[str, str]:
+        """What a result depends on, under the words for a change to each."""
+        return {
+            "another attempt counts": digest(record.attempt.content, record.attempt.concerns),
+            "the student's id has changed": record.student,
+            "the lesson has changed": self._course.settings.generated[record.lesson],
+            "the course's checker has changed": _checker_version(),
+        }
+
+    def _due(self, records: list[Record]) -> list[Record]:
+        marks, due = read_marks(self._course), []
+        for record in (record for record in records if record.counted):
+            basis = self._basis(record)
+            changes = [words for words in record.basis if record.basis[words] != basis.get(words)]
             # More time or memory can only help a notebook that raised a concern.
             roomier = any(a > b for a, b in zip(astuple(self._limits), record.limits, strict=False))
-            again = self._options.force or (roomier and record.findings.concerns)
-            lost = (record.key, record.lesson) not in marks
-            if not record.content:
-                tasks.fail(self._course, record, "")
-                if record.error:
-                    write_refusal(self._course, record.lesson, record.key, record.error)
-            elif record.lesson in lessons and (again or lost or not self._is_current(record)):
+            changes += ["the limits were raised"] * bool(roomier and record.findings.concerns)
+            changes += ["you asked for that"] * self._options.force
+            kept = self._course.path("autograded", record.lesson, record.key).exists()
+            kept = kept and (record.key, record.lesson) in marks
+            if changes or not kept or record.graded != digest(basis):
+                other = "its result was lost" if record.basis else "the course was upgraded"
+                record.regraded_because = " and ".join(changes) or other
                 record.graded = record.failure = record.feedback = ""
                 self._ledger.put(record)
                 due.append(record)
-            elif student != record.student:
-                self._ledger.put(record)
         return due
 
-    def prove(self, lessons: list[str], notebooks: int) -> None:
-        self._pool.start(notebooks, tasks.warm_up)
+    def _prove(self, records: list[Record]) -> None:
+        lessons = sorted({record.lesson for record in records} - self._proven)
+        self._pool.start(len(records), tasks.warm_up)
         calls = [(self._course.root, self._limits, lesson) for lesson in lessons]
         for index, future in self._pool.run(tasks.prove, calls, "Proving the solutions"):
             error = future.exception()
             if faults := [f"{type(error).__name__}: {error}"] if error else future.result():
-                raise LessonError(
-                    "\n  ".join(
-                        [
-                            f"The solution of {lessons[index]} does not get full marks on this "
-                            "machine, so no student was graded:",
-                            *faults[:5],
-                        ]
-                    )
+                problem = (
+                    f"The solution of {lessons[index]} does not get full marks on this machine, "
+                    "so no student was graded:"
                 )
+                raise LessonError("\n  ".join([problem, *faults[:5]]))
+        self._proven.update(lessons)
 
-    def grade(self, due: list[Record]) -> None:
-        # Left to nbgrader, two workers could both try to add the same student.
-        with self._course.gradebook() as gradebook:
-            for key in {record.key for record in due} - {s.id for s in gradebook.students}:
-                gradebook.add_student(key)
-        calls = [(self._course.root, self._limits, r, self._version(r)) for r in due]
-        for index, future in self._pool.run(tasks.grade, calls, "Grading"):
-            if error := future.exception():
-                tasks.fail(self._course, due[index], f"the grader failed: {error!r}")
-
-    def write_feedback(self, say: Callable[[str], None]) -> None:
+    def write_feedback(self) -> None:
         marks, calls = read_marks(self._course), []
         for record in self._ledger:
-            if record.graded and (record.key, record.lesson) in marks:
-                version = marks[record.key, record.lesson].version
+            if record.is_graded and (found := marks.get((record.key, record.lesson))):
                 page = self._course.path("feedback", record.lesson, record.key, ".html")
-                if record.feedback != version or not page.exists():
-                    calls.append((self._course.root, self._limits, record, version))
+                if record.feedback != found.version or not page.exists():
+                    calls.append((self._course.root, self._limits, record, found))
         for index, future in self._pool.run(tasks.write_feedback, calls, "Writing feedback"):
             if error := future.exception():
                 record = calls[index][2]
-                say(f"No feedback page for {record.student!r} in {record.lesson}: {error!r}")
+                self._say(f"No feedback page for {record.student!r} in {record.lesson}: {error!r}")
 
     def write_tables(self) -> list[Row]:
-        pending = {
-            (record.key, record.lesson)
-            for record in self._ledger
-            if record.content and (not record.graded or record.graded_content != record.content)
-        }
-        table = rows(self._course, self._register, pending)
-        write_grades(self._course, table)
+        for line in review.publish(self._course, self._register):
+            self._say(line)
+        table = rows(self._course, self._register)
+        write_grades(self._course, table, self._say)
         write_report(self._course, table)
         return table

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Iterable
@@ -14,13 +15,26 @@ from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode, v4
 from nbgrader.preprocessors import Execute
 
-from grpo_helpers.classroom.kernel.manager import Manager, environment, kill_family
+from grpo_helpers.classroom.kernel.manager import (
+    LONGEST_SOCKET_FOLDER,
+    Manager,
+    environment,
+    kill_family,
+)
 from grpo_helpers.classroom.kernel.output import Allowance
 from grpo_helpers.classroom.kernel.watchdog import Watchdog
 from grpo_helpers.classroom.limits import Limits
 
 # A dead kernel is an outcome here, not something for nbclient to log as an error.
 _SILENT = logging.Logger("kernel", logging.CRITICAL)
+_FOLDER_VARIABLES = (
+    "IPYTHONDIR",
+    "JUPYTER_DATA_DIR",
+    "MPLCONFIGDIR",
+    "XDG_CACHE_HOME",
+    "TMPDIR",
+    "TEMP",
+)
 
 
 @dataclass
@@ -58,14 +72,17 @@ class Session:
     def __init__(self, student: str, exercises: Iterable[str], limits: Limits) -> None:
         self._limits = limits
         self._deadline = time.monotonic() + limits.notebook_seconds
-        self._folder = tempfile.TemporaryDirectory(prefix="grpo-", ignore_cleanup_errors=True)
+        # A confined kernel is reached through socket files, whose paths have to be short.
+        too_deep = len(tempfile.gettempdir()) + 20 >= LONGEST_SOCKET_FOLDER
+        parent = "/tmp" if too_deep and sys.platform == "linux" else None
+        self._folder = tempfile.TemporaryDirectory("", "grpo-", parent, ignore_cleanup_errors=True)
         self._work = os.path.join(self._folder.name, "work")
         os.mkdir(self._work)
         self._env = environment(
             GRPO_COURSE_STUDENT=student,
             GRPO_COURSE_EXERCISES=" ".join(exercises),
             GRPO_COURSE_HOME=self._work,
-            IPYTHONDIR=self._folder.name,
+            **dict.fromkeys(_FOLDER_VARIABLES, self._folder.name),
         )
         self._history: list[str] = []
         self._running: tuple[_Execute, psutil.Process] | None = None

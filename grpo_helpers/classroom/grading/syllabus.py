@@ -13,7 +13,9 @@ from grpo_helpers.lessons import LessonError, lessons_in
 class Syllabus:
     """The lessons of the released course that was named, else of `course`, else of solutions/."""
 
-    def __init__(self, course: Course, released: Path | None, source: Path | None) -> None:
+    def __init__(
+        self, course: Course, released: Path | None, source: Path | None, keep: bool = False
+    ) -> None:
         self._course = course
         remembered = course.settings.copied_from
         self._origin = Course(released or Path(remembered or course.root))
@@ -21,9 +23,9 @@ class Syllabus:
             raise LessonError(f"{released} is not a course made by `grpo-course release`.")
         if course.settings.released and self._origin.root != course.root:
             raise LessonError(f"{course.root} is a released course itself. Leave out --course.")
-        if remembered and not self._origin.exists:
+        if keep or (remembered and not self._origin.exists):
             self._origin = course
-        self.is_released = bool(released or remembered or course.settings.released)
+        self.is_released = bool(keep or released or remembered or course.settings.released)
         if self.is_released and source:
             raise LessonError("--source does not apply: a released course has its own lessons.")
         if self.is_released:

@@ -1,4 +1,4 @@
-"""What a worker process does: prove a lesson, grade a notebook, write a feedback page."""
+"""What a worker process does: prove a lesson, try or grade a notebook, write its feedback."""
 
 import copy
 import warnings
@@ -8,19 +8,22 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
+from nbformat import NotebookNode
 from nbgrader.converters import Autograde, NbGraderException
 from nbgrader.preprocessors import IgnorePattern, OverwriteCells
 from nbgrader.utils import determine_grade, is_grade, is_solution, rmtree
 
 from grpo_helpers.classroom.course import Course, captured, cause
 from grpo_helpers.classroom.findings import Findings
-from grpo_helpers.classroom.grading.feedback import FeedbackWriter
+from grpo_helpers.classroom.grading.feedback import feedback_page
+from grpo_helpers.classroom.grading.marks import Marks
 from grpo_helpers.classroom.grading.preprocessors import GuardedExecute, Rebuild, forget_scores
 from grpo_helpers.classroom.kernel.manager import start_fork_server
 from grpo_helpers.classroom.kernel.output import REPORT
-from grpo_helpers.classroom.ledger import Ledger, Record, digest
+from grpo_helpers.classroom.ledger import Attempt, Ledger, Record, digest, write_whole
 from grpo_helpers.classroom.limits import Limits
 from grpo_helpers.classroom.repair.matching import is_test, name_of
+from grpo_helpers.classroom.submitted import as_notebook, read_cells
 
 
 @cache
@@ -41,16 +44,32 @@ def warm_up() -> None:
     start_fork_server()
 
 
-def prove(root: Path, limits: Limits, lesson: str) -> list[str]:
-    """Grade the lesson's own solution as a student's, outside the gradebook. Returns its faults."""
-    course = _course(root, limits)
-    about = {"student": "solution", "assignment": lesson, "notebook": lesson}
+def _run_aside(course: Course, lesson: str, key: str, notebook: NotebookNode) -> NotebookNode:
+    """Grade a notebook outside the gradebook."""
+    about = {"student": key, "assignment": lesson, "notebook": lesson}
     resources: Any = {"nbgrader": {**about, "db_url": course.directory().db_url}}
-    notebook = course.source(lesson)
     for step in (Rebuild, OverwriteCells, GuardedExecute, IgnorePattern):
         preprocessor = step(config=course.config)
         with captured(preprocessor):
             notebook, resources = preprocessor.preprocess(notebook, resources)
+    return notebook
+
+
+def _automatic_score(notebook: NotebookNode) -> float:
+    return sum(determine_grade(cell)[0] or 0 for cell in notebook.cells if is_test(cell))
+
+
+def try_out(root: Path, limits: Limits, record: Record, attempt: Attempt) -> float:
+    """What an attempt would score before marking."""
+    course = _course(root, limits)
+    notebook = as_notebook(read_cells(course.attempt_path(record, attempt).read_bytes()))
+    return _automatic_score(_run_aside(course, record.lesson, record.key, notebook))
+
+
+def prove(root: Path, limits: Limits, lesson: str) -> list[str]:
+    """Grade the lesson's own solution as a student's. Returns its faults."""
+    course = _course(root, limits)
+    notebook = _run_aside(course, lesson, "", course.source(lesson))
     faults = []
     for cell in filter(is_test, notebook.cells):
         score, points = determine_grade(cell)
@@ -64,12 +83,12 @@ def prove(root: Path, limits: Limits, lesson: str) -> list[str]:
     return Findings.of(notebook).concerns + faults
 
 
-def grade(root: Path, limits: Limits, record: Record, version: str) -> None:
-    """Autograde a notebook from nothing, and note the result as that of `version`."""
+def grade(root: Path, limits: Limits, record: Record, basis: dict[str, str]) -> None:
+    """Autograde a notebook from nothing, and note that the result rests on `basis`."""
     course = _course(root, limits)
     lesson, key = record.lesson, record.key
     before = copy.deepcopy(record)
-    was_flagged, undecided = _markers_state(course, record) if record.evidence else (True, set())
+    undecided = _undecided(course, record) if record.evidence else set()
     converter = Autograde(course.directory(lesson, key), config=course.config)
     with captured(converter) as log:
         try:
@@ -84,14 +103,20 @@ def grade(root: Path, limits: Limits, record: Record, version: str) -> None:
         for cell in notebook.cells
         if is_grade(cell)
     }
-    record.graded, record.graded_content = version, record.content
+    record.graded, record.basis, record.graded_content = (
+        digest(basis),
+        basis,
+        record.attempt.content,
+    )
+    if record.attempt.score is None:
+        record.attempt.score = _automatic_score(notebook)
     record.limits = list(astuple(limits))
     if before.evidence:
-        _keep_markers_work(course, before, record, was_flagged, undecided)
+        _keep_markers_work(course, before, record, undecided)
     Ledger(root).put(record)
 
 
-def _markers_state(course: Course, record: Record) -> tuple[bool, set[str]]:
+def _undecided(course: Course, record: Record) -> set[str]:
     with course.gradebook() as gradebook:
         found = [
             notebook
@@ -99,19 +124,13 @@ def _markers_state(course: Course, record: Record) -> tuple[bool, set[str]]:
             for notebook in submission.notebooks
             if notebook.name == record.lesson
         ]
-        undecided = {g.name for n in found for g in n.grades if g.needs_manual_grade}
-        return not found or found[0].flagged, undecided
+        return {g.name for n in found for g in n.grades if g.needs_manual_grade}
 
 
-def _keep_markers_work(
-    course: Course, before: Record, record: Record, was_flagged: bool, undecided: set[str]
-) -> None:
+def _keep_markers_work(course: Course, before: Record, record: Record, undecided: set[str]) -> None:
     """Ask a marker to look again only at what has changed since they looked."""
     with course.gradebook() as gradebook:
         notebook = gradebook.find_submission_notebook(record.lesson, record.lesson, record.key)
-        same_concerns = before.findings.concerns == record.findings.concerns
-        if before.graded_content == record.content and same_concerns:
-            notebook.flagged = was_flagged
         record.outdated_marks = {}
         for mark in notebook.grades:
             if mark.manual_score is not None:
@@ -134,12 +153,10 @@ def fail(course: Course, record: Record, failure: str) -> None:
     Ledger(course.root).put(record)
 
 
-@cache
-def _feedback_writer(root: Path, limits: Limits) -> FeedbackWriter:
-    return FeedbackWriter(_course(root, limits))
-
-
-def write_feedback(root: Path, limits: Limits, record: Record, version: str) -> None:
-    _feedback_writer(root, limits).write(record.lesson, record.key)
-    record.feedback = version
+def write_feedback(root: Path, limits: Limits, record: Record, marks: Marks) -> None:
+    course = _course(root, limits)
+    notebook = nbformat.read(course.path("autograded", record.lesson, record.key), as_version=4)
+    page = feedback_page(notebook, record.lesson, record.student, marks)
+    write_whole(course.path("feedback", record.lesson, record.key, ".html"), page)
+    record.feedback = marks.version
     Ledger(root).put(record)

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from grpo_helpers.classroom import limits
-from grpo_helpers.classroom.encodings import decode
 from grpo_helpers.classroom.intake.files import File, in_zip
 from grpo_helpers.classroom.intake.recognise import Recogniser
+from grpo_helpers.classroom.ledger import digest
 from grpo_helpers.classroom.limits import MB
-from grpo_helpers.classroom.submitted import Unreadable, read_cells
+from grpo_helpers.classroom.submitted import Cell, Unreadable, read_cells
+from grpo_helpers.text.decoding import decode_leniently
 
 _HEAD = 64 * 1024
 _NOTEBOOK_HEAD = re.compile(r'\s*\{.*?"(cells|nbformat)"\s*:', re.DOTALL)
@@ -23,6 +24,7 @@ class HandIn:
 
     file: File
     content: bytes = b""
+    typed: str = ""  # a digest of the cells' text
     answered: int = 0
     error: str = ""
     concerns: list[str] = field(default_factory=list)
@@ -34,14 +36,14 @@ class Delivery:
 
     hand_ins: dict[str, HandIn] = field(default_factory=dict)
     unreadable: list[HandIn] = field(default_factory=list)  # of no lesson that we can tell
-    other_files: list[str] = field(default_factory=list)
+    other_files: list[File] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class _Copy:
     file: File
     content: bytes
-    text: tuple[str, ...]  # outputs and metadata do not make a copy differ
+    typed: str  # outputs and metadata do not make a copy differ
     answered: int
 
 
@@ -56,7 +58,15 @@ def examine(files: Iterable[File], recogniser: Recogniser) -> Delivery:
             continue
         hand_in = delivery.hand_ins[lesson] = _choose(search.copies[lesson])
         hand_in.concerns += [f"beside it, {d.error}" for d in [*damaged, *delivery.unreadable][:3]]
+    if not search.copies:
+        delivery.hand_ins = search.scripts | delivery.hand_ins
     return delivery
+
+
+def describe(cells: list[Cell], lesson: str, recogniser: Recogniser) -> tuple[str, int]:
+    """A digest of what is typed in a notebook, and how many answers it has."""
+    text = [cell.source.strip() for cell in cells if cell.source.strip()]
+    return digest(text), recogniser.answered(lesson, cells)
 
 
 def _is_autosave(file: File) -> bool:
@@ -68,8 +78,8 @@ def _choose(copies: list[_Copy]) -> HandIn:
     kept = [c for c in copies if "solutions" not in c.file.parts[1:-1]] or copies
     kept = [c for c in kept if not _is_autosave(c.file)] or kept
     best = max(kept, key=lambda copy: (copy.answered, copy.file.modified, copy.file.path))
-    hand_in = HandIn(best.file, best.content, best.answered)
-    if rivals := [copy.file.path for copy in kept if copy.text != best.text]:
+    hand_in = HandIn(best.file, best.content, best.typed, best.answered)
+    if rivals := [copy.file.path for copy in kept if copy.typed != best.typed]:
         hand_in.concerns.append(
             f"two differing copies: graded {best.file.path}, not {', '.join(rivals[:3])}"
         )
@@ -84,7 +94,8 @@ class _Search:
     def __init__(self, recogniser: Recogniser) -> None:
         self.copies: dict[str, list[_Copy]] = {}
         self.damaged: dict[str | None, list[HandIn]] = {}
-        self.others: list[str] = []
+        self.others: list[File] = []
+        self.scripts: dict[str, HandIn] = {}
         self._recogniser = recogniser
         self._allowance = limits.UNPACKED_BYTES
         self._files = 0
@@ -120,14 +131,19 @@ class _Search:
     def _file(self, file: File) -> None:
         named = file.name.lower().endswith(".ipynb")
         try:
-            head = decode(file.read(_HEAD))
+            head = decode_leniently(file.read(_HEAD))
         except Unreadable:
             if named:
                 raise
             head = ""
         if not named and not _NOTEBOOK_HEAD.match(head):
-            self.others.append(file.name)
+            self.others.append(file)
+            is_script = file.name.endswith(".py") and "my_answers" not in file.parts
+            if is_script and (lesson := self._recogniser.lesson_of_damaged(file.name, head)):
+                error = f"{file.path} is a Python file, and not the notebook"
+                self.scripts[lesson] = HandIn(file, file.read(_HEAD), error=error)
             return
+        content = b""
         try:
             if file.size > limits.NOTEBOOK_BYTES:
                 limit = limits.NOTEBOOK_BYTES // MB
@@ -136,23 +152,24 @@ class _Search:
             content = file.read(limits.NOTEBOOK_BYTES)
             cells = read_cells(content)
         except Unreadable as problem:
-            self._reject(file, problem, head)
+            self._reject(file, problem, head, content)
             return
         if lesson := self._recogniser.lesson_of(cells):
-            text = tuple(filter(None, (cell.source.strip() for cell in cells)))
-            copy = _Copy(file, content, text, self._recogniser.answered(lesson, cells))
+            copy = _Copy(file, content, *describe(cells, lesson, self._recogniser))
             self.copies.setdefault(lesson, []).append(copy)
         elif any(lesson in file.name for lesson in self._recogniser.lessons):
             raise Unreadable("has none of the lesson's cells")
         else:
-            self.others.append(file.name)
+            self.others.append(file)
 
     def _spend(self, size: int) -> None:
         if size > self._allowance:
             raise Unreadable(f"is past the limit of {limits.UNPACKED_BYTES // MB} MB a student")
         self._allowance -= size
 
-    def _reject(self, file: File, problem: Unreadable, head: str) -> None:
+    def _reject(self, file: File, problem: Unreadable, head: str, content: bytes = b"") -> None:
         if not _is_autosave(file):
             lesson = self._recogniser.lesson_of_damaged(file.name, head)
-            self.damaged.setdefault(lesson, []).append(HandIn(file, error=f"{file.path} {problem}"))
+            self.damaged.setdefault(lesson, []).append(
+                HandIn(file, content, error=f"{file.path} {problem}")
+            )

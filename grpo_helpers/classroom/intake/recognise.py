@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from nbformat import NotebookNode
 
-from grpo_helpers.classroom.repair.code import statements
-from grpo_helpers.classroom.repair.matching import is_answer, name_of
+from grpo_helpers.classroom.repair.code import bound, statements
+from grpo_helpers.classroom.repair.matching import WRITTEN_STUB, is_answer, is_written, name_of
 from grpo_helpers.classroom.submitted import Cell
 
 _TITLE = re.compile(r"# (\d\d) · ")
@@ -20,6 +20,10 @@ class Recogniser:
         self.lessons = list(lessons)
         self._exercises = {
             lesson: {name_of(cell) for cell in notebook.cells if is_answer(cell)}
+            for lesson, notebook in lessons.items()
+        }
+        self._written = {
+            lesson: {name_of(cell) for cell in notebook.cells if is_written(cell)}
             for lesson, notebook in lessons.items()
         }
         marks = {
@@ -50,9 +54,16 @@ class Recogniser:
         return self._best(found) or next((n for n in self.lessons if n in file_name), None)
 
     def answered(self, lesson: str, cells: Sequence[Cell]) -> int:
-        """How many of the lesson's exercises have more than their stub."""
-        code = [s for cell in cells if cell.kind == "code" for s in statements(cell.source)]
-        return len({n for s in code if not s.is_stub for n in s.binds} & self._exercises[lesson])
+        """How many of the lesson's exercises and written questions have more than their stub."""
+        code = [cell.source for cell in cells if cell.kind == "code"]
+        names = {
+            name for text in code for s in statements(text) if not s.is_stub for name in s.binds
+        }
+        names |= {name for text in code if not statements(text) for name in bound(text)}
+        names |= {
+            c.labels[0] for c in cells if c.labels and c.source.strip() not in ("", WRITTEN_STUB)
+        } & self._written[lesson]
+        return len(names & (self._exercises[lesson] | self._written[lesson]))
 
     def _best(self, found: set[str]) -> str | None:
         scores = {lesson: len(marks & found) for lesson, marks in self._marks.items()}

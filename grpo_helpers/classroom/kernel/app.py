@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import os
 import sys
+import tempfile
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,11 +13,19 @@ from ipykernel.kernelapp import IPKernelApp
 from traitlets.config import Config
 
 from grpo_helpers.classroom import limits
+from grpo_helpers.classroom.kernel.confinement import confine
 from grpo_helpers.classroom.kernel.guard import Guard
 from grpo_helpers.classroom.kernel.output import Allowance
 
 EXERCISES = "GRPO_COURSE_EXERCISES"
 """The variable that lists the exercises whose checks a kernel will run."""
+
+
+_SCRIPT_MAGICS = "script sx system ! sh bash cmd perl ruby python python2 python3 pypy"
+
+
+def _skip_command(*_command: Any, **_options: Any) -> None:
+    print("Shell commands are skipped while grading.")
 
 
 class GradingKernel(IPythonKernel):
@@ -29,7 +38,12 @@ class GradingKernel(IPythonKernel):
         session: Any = self.session
         # exit() ends its cell and no more. `!pip install` would change the grader's own Python.
         shell.ask_exit = sys.exit
-        shell.system = lambda command: print("Shell commands are skipped while grading.")
+        shell.system = shell.getoutput = _skip_command
+        for name in _SCRIPT_MAGICS.split():
+            shell.register_magic_function(_skip_command, "line_cell", name)
+        # Last, so that a module made with %%writefile is found and can stand in for nothing.
+        self._folder = os.getcwd()
+        sys.path.append(self._folder)
         send = session.send
 
         def capped(stream: Any, message: Any, content: Any = None, *more: Any, **kw: Any) -> Any:
@@ -43,6 +57,7 @@ class GradingKernel(IPythonKernel):
 
     def init_metadata(self, parent: Any) -> dict[str, Any]:
         self._allowance = Allowance()
+        sys.path_importer_cache.pop(self._folder, None)
         return super().init_metadata(parent)
 
     def finish_metadata(self, parent: Any, metadata: Any, reply_content: Any) -> dict[str, Any]:
@@ -67,6 +82,8 @@ def initialise(connection_file: str) -> IPKernelApp:
         with contextlib.suppress(ValueError):  # The limit is lower already.
             resource.setrlimit(resource.RLIMIT_FSIZE, (limits.FILE_BYTES, limits.FILE_BYTES))
     load_checks(os.environ.get(EXERCISES, "").split())
+    tempfile.tempdir = None  # A forked kernel has its own TMPDIR.
+    confine(os.path.dirname(connection_file))
     config = Config()
     config.HistoryManager.enabled = False
     config.InteractiveShell.xmode = "Plain"

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -19,7 +20,11 @@ from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 from grpo_helpers.classroom.kernel.forkserver import ForkServer
 
 FORK_SERVER = ForkServer()
-_LONGEST_SOCKET_FOLDER = 90
+LONGEST_SOCKET_FOLDER = 90
+_PASSED_ON = re.compile(
+    r"PATH|LANG|LC_\w+|TZ|PYTHON\w+|(DY)?LD_LIBRARY_PATH|OPENBLAS_\w+|GRPO_COURSE_NO_\w+"
+    r"|HOME|USERPROFILE|USERNAME|APPDATA|SYSTEMROOT|PATHEXT|COMSPEC"
+)
 _SETTINGS = {
     "NBGRADER_EXECUTION": "autograde",
     # One kernel a core, and the same marks with or without a GPU.
@@ -36,7 +41,9 @@ _SETTINGS = {
 
 
 def environment(**extra: str) -> dict[str, str]:
-    return {**os.environ, **_SETTINGS, **extra}
+    """A kernel's variables. The grader's own may hold tokens, so few of them are passed on."""
+    kept = {name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)}
+    return {**kept, **_SETTINGS, **extra}
 
 
 def can_fork() -> bool:
@@ -77,7 +84,7 @@ class Manager(AsyncKernelManager):
 
     def __init__(self, folder: str) -> None:
         super().__init__(connection_file=os.path.join(folder, "kernel.json"))
-        if sys.platform != "win32" and len(folder) < _LONGEST_SOCKET_FOLDER:
+        if sys.platform != "win32" and len(folder) < LONGEST_SOCKET_FOLDER:
             # Socket files, since workers that pick TCP ports at the same time can pick the same.
             self.transport, self.ip = "ipc", os.path.join(folder, "s")
         self.cache_ports = False

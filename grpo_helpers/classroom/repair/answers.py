@@ -18,7 +18,11 @@ def place_answer(
     typed in its place.
     """
     name = name_of(slot)
-    holders = [cell for cell in cells if is_own(cell) and _versions(cell.source, name)]
+    holders = [
+        cell
+        for cell in cells
+        if is_own(cell) and cell.cell_type == "code" and _versions(cell.source, name)
+    ]
     if len({version for cell in holders for version in _versions(cell.source, name)}) > 1:
         findings.concerns.append(
             f"two differing answers to {name}; graded the one in force at its tests"

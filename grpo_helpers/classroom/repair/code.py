@@ -12,6 +12,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _TIMER = re.compile(r"\A\s*%%(time|capture)\b.*")
+_LEADING_BLANKS = re.compile(r"\A(?:[ \t]*\n)+")
 
 
 @dataclass(frozen=True)
@@ -57,10 +58,19 @@ def statements(source: str) -> tuple[Statement, ...]:
             try:
                 tree = ast.parse(source)
             except SyntaxError:
-                tree = ast.parse(TransformerManager().transform_cell(_TIMER.sub("", source)))
+                tree = ast.parse(_as_python(source))
             return tuple(_statement(node) for node in tree.body)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             return ()
+
+
+def _as_python(source: str) -> str:
+    """With magics expanded, and every statement still on its own line."""
+    source = _TIMER.sub(lambda timer: "\n" * timer[0].count("\n"), source)
+    blanks = _LEADING_BLANKS.match(source)
+    return "\n" * (blanks[0].count("\n") if blanks else 0) + TransformerManager().transform_cell(
+        source
+    )
 
 
 def bound(source: str) -> set[str]:

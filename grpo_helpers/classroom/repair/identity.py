@@ -26,4 +26,6 @@ def compare_ids(cells: Iterable[Cell], student: str, findings: Findings) -> None
             f"worked on the cases of {claimed[:60]!r}, and was graded on those of {student!r}"
         )
     elif typed and not claimed:
-        findings.notes.append("STUDENT_ID was left empty")
+        findings.if_points_lost.append(
+            f"typed no id, so worked on other cases than those of {student!r}, which are graded"
+        )

@@ -11,7 +11,8 @@ from grpo_helpers.classroom.submitted import Cell
 from grpo_helpers.lessons import is_written as is_written
 
 OWN = "student"
-"""The tag of a code cell that the student wrote."""
+"""The tag of a cell that the student wrote."""
+WRITTEN_STUB = "YOUR ANSWER HERE"
 
 
 def name_of(cell: NotebookNode) -> str:

@@ -15,13 +15,13 @@ class Step:
     cell: NotebookNode
     whole: bool  # False for a demo cell, of which only `needed` runs
     needed: tuple[str, ...]  # its statements that an answer depends on
-    redefined: tuple[str, ...] = ()  # what a test depends on, and a later cell defines again
+    later: tuple[str, ...] = ()  # what a test depends on, and a later cell defines or changes
 
 
 def plan(notebook: NotebookNode) -> list[Step]:
-    """The code cells from top to bottom, except that a test waits for what its answer needs.
+    """The code cells from top to bottom.
 
-    Students run cells in any order, so a helper may well lie below the test that it serves.
+    Students run cells in any order, so a test that fails may need something `later`.
     """
     cells = [c for c in notebook.cells if c.cell_type == "code" and c.source.strip()]
     exercises = {name_of(cell) for cell in cells if is_answer(cell)}
@@ -45,24 +45,24 @@ def plan(notebook: NotebookNode) -> list[Step]:
             everything += code[cell.id]
     wanted = supplying(needs(exercises, everything), everything)
 
-    defined_later = {name for s in everything for name in s.binds}
     steps: list[Step] = []
-    waiting: list[Step] = []
     for position, cell in enumerate(cells):
         if is_test(cell):
             tested = exercises & {name for s in statements(cell.source) for name in s.uses}
-            depends_on = needs(tested, everything)
-            if depends_on & defined_later:
-                waiting.append(Step(cell, True, ()))
-                continue
-            later = [s for c in cells[position:] if is_own(c) for s in code[c.id]]
-            again = {name for s in later if s.body for name in s.binds} & depends_on - tested
-            steps.append(Step(cell, True, (), tuple(sorted(again))))
+            above, below = (
+                [s for c in part for s in code.get(c.id, ()) if s.text in wanted and not s.is_stub]
+                for part in (cells[:position], cells[position:])
+            )
+            # Of two answers, the one in force at the tests is graded.
+            in_force = tested & {name for s in above for name in s.binds}
+            again = {s.text for s in above if s.is_import}
+            changed = {n for s in below if s.text not in again for n in s.binds | s.changes}
+            later = changed & needs(tested, everything) - in_force
+            steps.append(Step(cell, True, (), tuple(sorted(later))))
         else:
             needed = tuple(s.text for s in code[cell.id] if s.text in wanted)
             steps.append(Step(cell, _runs_whole(cell), needed))
-            defined_later -= {name for s in code[cell.id] for name in s.binds}
-    return steps + waiting
+    return steps
 
 
 def _runs_whole(cell: NotebookNode) -> bool:

@@ -12,6 +12,7 @@ from nbformat import NotebookNode, v4
 from nbgrader.utils import is_locked
 
 from grpo_helpers.classroom.findings import Findings
+from grpo_helpers.classroom.repair.additions import added_text, lines_of
 from grpo_helpers.classroom.repair.answers import place_answer
 from grpo_helpers.classroom.repair.code import Statement, bound, statements
 from grpo_helpers.classroom.repair.matching import (
@@ -24,9 +25,10 @@ from grpo_helpers.classroom.repair.matching import (
     name_of,
     squeezed,
 )
-from grpo_helpers.classroom.repair.prose import show
+from grpo_helpers.classroom.repair.prose import show, typed_text
 from grpo_helpers.classroom.repair.signs import signs
 from grpo_helpers.classroom.submitted import Cell
+from grpo_helpers.startup import DEMO_MARK
 
 ADDED = "# Added to a provided cell. Only what the answers need is run."
 _HIDDEN = re.compile(r"^### BEGIN HIDDEN TESTS\n(?:(?!###).*\n)*### END HIDDEN TESTS", re.MULTILINE)
@@ -45,6 +47,15 @@ def rebuild(submitted: Sequence[Cell], released: NotebookNode) -> NotebookNode:
     return notebook
 
 
+def _is_sentences(source: str) -> bool:
+    """Whether a cell that is no Python has a run of plain words, commented out or not."""
+    return (
+        bool(re.search(r"(?:[^\W\d]+[,.]? ){6}", source))
+        and "=" not in source
+        and not source.startswith(DEMO_MARK)
+    )
+
+
 class _Builder:
     def __init__(self, submitted: Sequence[Cell], released: list[NotebookNode]) -> None:
         self.released = released
@@ -56,6 +67,8 @@ class _Builder:
         self._provided = [s for cell in code for s in statements(cell.source)]
         self._provided_text = {statement.text for statement in self._provided}
         self._prose: dict[int, list[Cell]] = {}
+        self._stray: list[Cell] = []
+        self._provided_lines = {line for cell in released for line in lines_of(cell.source)}
         self._meant_for: dict[str, NotebookNode] = {}
 
         places = match(submitted, released)
@@ -66,10 +79,19 @@ class _Builder:
             self._take(cell, place)
         self._place_through(len(released) - 1)
         self._fill_written()
-        own = [s for cell in self.cells if is_own(cell) for s in statements(cell.source)]
+        own = [
+            s
+            for c in self.cells
+            if is_own(c) and c.cell_type == "code"
+            for s in statements(c.source)
+        ]
         self._inspect([s for s in own if s.text not in self._provided_text])
         for slot in filter(is_answer, released):
             place_answer(self.cells, slot, self._meant_for.get(name_of(slot)), self.findings)
+        verdicts = {name: passed for cell in submitted for name, passed in cell.verdicts.items()}
+        self.findings.passed_for_student = [n for n in self._exercises if verdicts.get(n)]
+        if self.findings.unanswered == self._exercises and not (self._prose or self._stray):
+            self.findings.concerns.append("has no answers: it may be the wrong copy")
         deleted = [c for i, c in enumerate(released) if i not in self._present and is_locked(c)]
         if gone := [name_of(cell) for cell in deleted if cell.cell_type == "code"]:
             listed = ", ".join(gone) if len(gone) <= 3 else f"{len(gone)} cells"
@@ -88,10 +110,9 @@ class _Builder:
     def _take(self, cell: Cell, place: int | None) -> None:
         if place is None:
             # Comments alone, or words that are no Python, may be a written answer.
-            is_prose = self._written_nearby() is not None and not (
-                statements(cell.source) or bound(cell.source)
-            )
-            if cell.kind == "code" and not is_prose:
+            is_code = statements(cell.source) or bound(cell.source)
+            is_prose = self._written_nearby() is not None or _is_sentences(cell.source)
+            if cell.kind == "code" and (is_code or not is_prose):
                 self._add_code(cell.source)
             elif cell.source.strip():
                 self._add_prose(cell)
@@ -118,10 +139,12 @@ class _Builder:
             self._add_edits(cell, original)
         elif cell.kind == "code":
             self._add_code(cell.source)
-        elif self._written_at(place + 1) and cell.source.startswith(original.source):
-            # An answer typed under its question, in the question's own cell.
-            typed = Cell("markdown", cell.source.removeprefix(original.source).strip())
-            self._prose.setdefault(place + 1, []).append(typed)
+        elif text := added_text(cell.source, original.source, self._provided_lines):
+            typed = replace(cell, kind="markdown", source=text, labels=())
+            if self._written_at(place + 1):  # An answer typed in its question's own cell.
+                self._prose.setdefault(place + 1, []).append(typed)
+            else:
+                self._add_stray(typed)
 
     def _add_code(self, source: str) -> NotebookNode | None:
         """Add a cell of the student's, less any untouched stub."""
@@ -162,8 +185,12 @@ class _Builder:
         """Text next to the place for a written answer is part of that answer."""
         if (index := self._written_nearby()) is not None:
             self._prose.setdefault(index, []).append(cell)
-            return
-        self.cells.append(v4.new_markdown_cell())
+        else:
+            self._add_stray(cell)
+
+    def _add_stray(self, cell: Cell) -> None:
+        self._stray.append(cell)
+        self.cells.append(v4.new_markdown_cell(metadata={"tags": [OWN]}))
         show(self.cells[-1], [cell])
 
     def _fill_written(self) -> None:
@@ -177,15 +204,16 @@ class _Builder:
             if any(cell.source.strip() for cell in cells):
                 show(slot, cells)
         for index, slot in enumerate(self.released):
-            if is_written(slot) and index not in self._prose and index not in self._present:
-                self._look_for_stray_answer(slot)
+            if is_written(slot) and not typed_text(slot):
+                self._offer_stray_text(slot, was_deleted=index not in self._present)
 
-    def _look_for_stray_answer(self, slot: NotebookNode) -> None:
-        released = {id(cell) for cell in self.released}
-        stray = any(c.cell_type == "markdown" and id(c) not in released for c in self.cells)
-        if stray or any(len(cells) > 1 for cells in self._prose.values()):
+    def _offer_stray_text(self, slot: NotebookNode, was_deleted: bool) -> None:
+        """A blank place gets the student's text from elsewhere, so that a marker is asked."""
+        shared = [cell for cells in self._prose.values() if len(cells) > 1 for cell in cells]
+        if found := self._stray or (shared if was_deleted else []):
+            show(slot, found)
             self.findings.concerns.append(
-                f"the cell for {name_of(slot)} is gone; its answer may be among the student's text"
+                f"{name_of(slot)} was blank, and is shown with text from elsewhere in the notebook"
             )
 
     def _inspect(self, own: list[Statement]) -> None:

@@ -1,7 +1,5 @@
 """Reading your own prompts and answers from the text of a CSV, JSONL or JSON file."""
 
-import csv
-import io
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -9,12 +7,12 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from grpo_helpers.text.tables import BadTable, Table, read_table
 from grpo_helpers.training.llm.problems import Problem
 from grpo_helpers.verifiers import UnreadableTruth, math_equal
 
 PROMPT_NAMES = ("prompt", "question", "problem")
 ANSWER_NAMES = ("answer", "solution")
-DELIMITERS = ",;\t|"
 Record = tuple[int, Any, Any]  # the line, the prompt, the answer
 
 _COMMENT = r"(?:#|//).*"
@@ -65,8 +63,8 @@ def parse_problems(text: str, layout: Layout | None = None) -> list[Problem]:
     if re.match(rf'(\s|{_COMMENT}\n)*(\{{|\[\s*[\[{{\]"])', text):
         records, delimiter = _json_records(text, layout), ","
     else:
-        delimiter = _delimiter(text, layout)
-        records = _table_records(text, delimiter, layout)
+        table = _table(text, layout)
+        records, delimiter = _table_records(table, layout), table.delimiter
     found: dict[str, tuple[int, str]] = {}
     for line, question, truth in records:
         try:
@@ -103,47 +101,28 @@ def _json_records(text: str, layout: Layout) -> Iterator[Record]:
         line += text.count("\n", start, position)
 
 
-def _delimiter(text: str, layout: Layout) -> str:
-    """The one that splits some early line into a header. Titles may stand above that line."""
+def _table(text: str, layout: Layout) -> Table:
     if not text.strip():
         raise BadFile("The file is empty.")
-    for line in text.split("\n", 50)[:50]:
-        for delimiter in DELIMITERS:
-            if layout.columns(_cells(line, delimiter)):
-                return delimiter
-    raise BadFile(f"Found no header row with the columns {layout.wanted()}")
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    return next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
-
-
-def _table_records(text: str, delimiter: str, layout: Layout) -> Iterator[Record]:
-    lines, above, places = io.StringIO(text.rstrip("\x1a")), 0, None
-    while places is None:
-        header, above = _cells(next(lines), delimiter), above + 1
-        places = layout.columns(header)
-    width = max(place + 1 for place, name in enumerate(header) if name.strip())
-    rows = csv.reader(map(_trimmed, lines), delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = above + 1
     try:
-        for row in rows:
-            if any(cell.strip() for cell in row[width:]):
-                raise BadFile(
-                    f"Line {line} has more cells than the header. Put a cell that holds "
-                    f"{delimiter!r} in double quotes."
-                )
-            if any(cell.strip() for cell in row) and row != header:
-                row += [""] * width
-                yield line, row[places[0]], row[places[1]]
-            line = above + rows.line_num + 1
-    except csv.Error as error:
-        raise BadFile(f"Line {line} cannot be read ({error}). Check its double quotes.") from None
+        return read_table(text, lambda cells: layout.columns(cells) is not None)
+    except BadTable as error:
+        raise BadFile(str(error)) from None
 
 
-def _trimmed(line: str) -> str:
-    """Spaces after a line's last quote would count as a fault of quoting."""
-    return re.sub(r'" +$', '"', line)
+def _table_records(table: Table, layout: Layout) -> Iterator[Record]:
+    places = layout.columns(table.header)
+    if places is None:
+        raise BadFile(f"Found no header row with the columns {layout.wanted()}")
+    width = max(place + 1 for place, name in enumerate(table.header) if name.strip())
+    for line, row in table.rows:
+        if any(cell.strip() for cell in row[width:]):
+            raise BadFile(
+                f"Line {line} has more cells than the header. Put a cell that holds "
+                f"{table.delimiter!r} in double quotes."
+            )
+        row = row + [""] * width
+        yield line, row[places[0]], row[places[1]]
 
 
 def _prompt(value: Any) -> str:

@@ -1,0 +1,97 @@
+"""What an instructor decides by hand. The next run of `grade` carries each into the tables."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from grpo_helpers.classroom import history
+from grpo_helpers.classroom.course import Course
+from grpo_helpers.classroom.grading.collect import move_merged
+from grpo_helpers.classroom.grading.marks import set_flags
+from grpo_helpers.classroom.ledger import Ledger
+from grpo_helpers.classroom.register import Register
+from grpo_helpers.classroom.sources import choose
+from grpo_helpers.lessons import LessonError
+
+
+def lessons_named(course: Course, choices: Sequence[str]) -> list[str]:
+    """All the course's lessons if there is no choice."""
+    if not course.lessons:
+        raise LessonError(f"{course.root} is not a course that grpo-course released or graded.")
+    return [path.stem for path in choose([Path(name) for name in course.lessons], choices)]
+
+
+def set_closed(course: Course, lessons: Sequence[str], closed: bool) -> None:
+    """Reopening lets in the attempts that came meanwhile."""
+    ledger = Ledger(course.root)
+    for record in [] if closed else ledger:
+        if record.lesson in lessons and any(attempt.after_closing for attempt in record.attempts):
+            for attempt in record.attempts:
+                attempt.after_closing = False
+            ledger.put(record)
+    others = set(course.settings.closed) - set(lessons)
+    course.settings.closed = sorted(others.union(lessons) if closed else others)
+    course.save()
+
+
+def describe_attempts(course: Course, name: str, lessons: Sequence[str]) -> Iterator[str]:
+    student = Register(course.root).named(name)
+    for lesson in lessons:
+        record = Ledger(course.root).get(student.key, lesson)
+        counting, objections = history.pick(record)
+        yield f"{student.id}, {lesson}:" + " nothing handed in" * (not record.attempts)
+        for attempt in record.attempts:
+            if attempt is counting:
+                verdict = "COUNTS" + ", by your choice" * bool(record.chosen)
+            else:
+                objection = objections.get(attempt.number)
+                verdict = (
+                    f"does not count: it {objection.reason}" if objection else "does not count"
+                )
+            score = "" if attempt.score is None else f", {attempt.score:g} before marking"
+            yield f"  {attempt.number}. {attempt.origin}{', late' * attempt.late}{score}"
+            yield f"     {verdict}"
+            if attempt.content:
+                yield f"     {course.attempt_path(record, attempt)}"
+
+
+def choose_attempt(course: Course, name: str, lesson: str, number: int) -> None:
+    """With 0, the rule chooses again."""
+    ledger = Ledger(course.root)
+    record = ledger.get(Register(course.root).named(name).key, lesson)
+    if number > len(record.attempts):
+        count = len(record.attempts)
+        raise LessonError(f"{name} has {count} attempt{'s' * (count != 1)} at {lesson}.")
+    if number and (error := record.attempts[number - 1].error):
+        raise LessonError(f"Attempt {number} cannot be graded: {error}.")
+    before = record.chosen
+    record.chosen, record.chosen_among = number, len(record.attempts)
+    if before and history.pick(record)[0] is None:
+        raise LessonError(
+            "No attempt would count then. Reopen the lesson, or mark it in Formgrader."
+        )
+    ledger.put(record)
+
+
+def clear_flags(course: Course, name: str, lessons: Sequence[str]) -> list[str]:
+    """As in Formgrader. Returns the concerns that are now reviewed."""
+    student = Register(course.root).named(name)
+    records = [r for r in Ledger(course.root).of(student.key) if r.lesson in lessons and r.raised]
+    if not records:
+        raise LessonError(f"{student.id} has nothing to review there.")
+    set_flags(course, {(student.key, record.lesson): False for record in records})
+    return [f"{record.lesson}: {concern}" for record in records for concern in record.raised]
+
+
+def identify(course: Course, name: str, owners: Sequence[str]) -> list[str]:
+    """Give the work that is filed under `name` to one student, or to each member of a group."""
+    register = Register(course.root)
+    unknown = register.named(name)
+    students = list({student.key: student for student in map(register.named, owners)}.values())
+    if unknown.listed:
+        raise LessonError(f"{unknown.id} is on the roster, so their work is theirs already.")
+    if unknown in students:
+        raise LessonError(f"Name somebody other than {unknown.id} as the owner.")
+    said = list(register.identify(unknown, students))
+    move_merged(course, register)
+    register.save()
+    return said
