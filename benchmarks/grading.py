@@ -27,8 +27,9 @@ from nbgrader.api import Gradebook
 
 from grpo_helpers.classroom.course import Course
 from grpo_helpers.classroom.grading import tasks
+from grpo_helpers.classroom.grading.marks import read_marks
 from grpo_helpers.classroom.grading.pool import cores
-from grpo_helpers.classroom.ledger import Record
+from grpo_helpers.classroom.ledger import Attempt, Record
 from grpo_helpers.classroom.limits import MB, Limits
 from grpo_helpers.classroom.release import release
 from grpo_helpers.classroom.repair.matching import is_answer, is_written
@@ -105,6 +106,7 @@ def compare(folder: Path, course: Course, lesson: str, students: int) -> dict[st
     write_class(course, lesson, stock.root / "submitted", students)
 
     scores_only = ours(folder, stock.root / "submitted", "scores", "--no-feedback")
+    one_worker = ours(folder, stock.root / "submitted", "alone", "--no-feedback", "--jobs", "1")
     everything = ours(folder, stock.root / "submitted", "everything")
     unchanged = ours(folder, stock.root / "submitted", "everything")
     autograde = measure("nbgrader", "autograde", lesson, cwd=stock.root)
@@ -122,9 +124,11 @@ def compare(folder: Path, course: Course, lesson: str, students: int) -> dict[st
         "stock_autograde": autograde,
         "stock_feedback": feedback,
         "ours_no_feedback": scores_only,
+        "ours_one_worker": one_worker,
         "ours": everything,
         "ours_unchanged": unchanged,
         "speedup_with_feedback": round(both / everything["seconds"], 2),
+        "speedup_one_worker": round(autograde["seconds"] / one_worker["seconds"], 2),
         "speedup": round(autograde["seconds"] / scores_only["seconds"], 2),
     }
 
@@ -134,10 +138,13 @@ def profile(course: Course, lesson: str, students: int = 8) -> dict[str, float]:
     write_class(course, lesson, course.root / "submitted", students + 1)
     profiler = cProfile.Profile()
     for number in range(students + 1):
-        record = Record(f"s{number:03}", lesson)
-        with profiler if number else contextlib.nullcontext():
-            tasks.grade(course.root, Limits(), record, "")
-            tasks.write_feedback(course.root, Limits(), record, "")
+        record = Record(f"s{number:03}", lesson, attempts=[Attempt("", "", "")], counted=1)
+        timed = profiler if number else contextlib.nullcontext()
+        with timed:
+            tasks.grade(course.root, Limits(), record, {})
+        marks = read_marks(course)[record.key, lesson]
+        with timed:
+            tasks.write_feedback(course.root, Limits(), record, marks)
     stats = pstats.Stats(profiler)
     times = {(Path(file).name, name): row[3] for (file, _, name), row in stats.stats.items()}
     stages = {stage: sum(times[part] for part in parts) for stage, parts in STAGES.items()}
