@@ -115,8 +115,9 @@ class Register:
             student.doubt, concern = concern or STRANGER * bool(self.id_column), ""
         return self._attach(replace(sender, group=bool(concern)), [student]), concern
 
-    def participant(self, person: Person, sender: Sender) -> Student | None:
+    def participant(self, person: Person) -> Student | None:
         """The student whom a row of a Moodle worksheet is, by what they handed in or by the row."""
+        sender = Sender(person.name, "moodle", person.ids["participant"])
         sent = self._find("sent by", "moodle", sender.number)
         if len(sent) == 1 and (
             sender.anonymous or _is_called(sent[0], sender.name) or sent[0].senders[0].anonymous

@@ -8,7 +8,6 @@ from pathlib import Path
 from grpo_helpers.classroom.export.common import Say, by_student, latest_upload, listed
 from grpo_helpers.classroom.grading.results import Row
 from grpo_helpers.classroom.intake.roster import Roster, clean, read_class_table, read_roster
-from grpo_helpers.classroom.intake.senders import Sender
 from grpo_helpers.classroom.register import Register, Student
 from grpo_helpers.lessons import LessonError
 from grpo_helpers.text.tables import Table, as_text, write_table
@@ -86,8 +85,7 @@ def filled_worksheet(sheet: Worksheet, rows: Sequence[Row], register: Register, 
     lines, filled, capped = [sheet.table.header], set(), []
     for _, cells in sheet.table.rows:
         number = re.sub(r"\D", "", cells[0])
-        person = people.get(number)
-        student = person and register.participant(person, Sender(person.name, "moodle", number))
+        student = register.participant(people[number]) if number in people else None
         own = students.get(student.key, {}) if student else {}
         scored = [row for row in own.values() if row.score is not None]
         if student and scored:
