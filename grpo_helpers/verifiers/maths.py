@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from grpo_helpers.verifiers.errors import UnreadableTruth
-from grpo_helpers.verifiers.notation import bare_latex, plain_number
+from grpo_helpers.verifiers.notation import bare_latex, clock_time, plain_number
 from grpo_helpers.verifiers.worker import Worker
 
 _worker: Worker | None = None
@@ -33,6 +33,8 @@ def math_equal(candidate: str | None, truth: str | float) -> bool:
     ours = None if candidate is None else bare_latex(candidate)
     if ours is None or ours == theirs:
         return ours == theirs
+    if (said := clock_time(ours)) and (meant := clock_time(theirs)):
+        return said[:2] == meant[:2] and {said[2], meant[2]} != {"a", "p"}
     a, b = plain_number(ours), plain_number(theirs)
     if a is not None and b is not None and (a == b or _terminates(a) == _terminates(b)):
         return a == b  # only a recurring decimal may be rounded
@@ -52,7 +54,8 @@ def _terminates(number: Fraction) -> bool:
 
 
 def _is_readable(truth: str) -> bool:
-    return plain_number(truth) is not None or _verdict(None, truth) == "different"
+    is_plain = plain_number(truth) is not None or clock_time(truth) is not None
+    return is_plain or _verdict(None, truth) == "different"
 
 
 @lru_cache(maxsize=4096)

@@ -22,6 +22,7 @@ _DECORATION = [
     (r"(?:US)?\\?\$|\\boxed |(?<!\\)\\[()\[\]]", " "),  # maths delimiters, dollars
     (r"(?<!\S)\*\*(\S[^*]*)\*\*(?![\w(])", r" \1 "),  # Markdown bold
     (r"\\(?:text(?:bf|it|rm|normal)?|math(?:bf|it|rm)|mbox)\s*\{([^{}]*)\}", r" \1 "),
+    (r"(?<=\d),\\! +(?=\d{3})", ","),  # LaTeX ignores the space in 11,\! 111
     (r"\\!|\\(?:left|right|displaystyle)(?![a-z])|\^\s*(?:\\circ|\{\\circ\})", ""),
     (r"(?<!\\)\\[,;: ]|\\q?quad|~", " "),
     (r"\{,\}", ","),
@@ -31,6 +32,7 @@ _DECORATION = [
     (r"\s+", " "),
     (r"^ ?(?:≈|\\approx)", ""),
     (r" \^", "^"),
+    (r"\b(inch(?:es)?|f[eo]{2}t|yards?|miles?|units?|\w*met(?:er|re)s?)\^\{?[23]\}?", r"\1"),
     (r"(?i)^ ?(?:the )?(?:final )?answer ?(?:is\b ?:?|:)|\. ?$", ""),
 ]
 
@@ -60,6 +62,7 @@ _UNIT = re.compile(
     rf"^({_DECIMAL})(?: ?(?:[ckm]m|[km]g|m[lL]|ft|lbs?|mph|hrs?|st|nd|rd|th)| [mgshlLCF])"
     r"(?: ?/ ?[a-z]+)?(?:\^\{?[23]\}?)?$"
 )
+_CLOCK = re.compile(r"([01]?\d|2[0-4]):([0-5]\d)(?: ?([aApP])\.? ?[mM])?")
 _SHORT_WORDS = re.compile(r"is|it|of|to|in|on|at|be|by|as|an|so|we|he|or|no|if|up")
 _DOUBT = re.compile(
     r"(?i)\b(?:n?or|either|not?|never|maybe|perhaps|possibly|probably|between|except|\w+n't)\b"
@@ -68,6 +71,11 @@ _DOUBT = re.compile(
 _ARITHMETIC = re.compile(
     r"(?i)\b(?:than|least|most|up to|over|under|above|below|plus|minus|negative|times|twice|half"
     r"|squared|cubed|root|factorial|dozens?|hundreds?|thousands?|\w+illions?)\b"
+)
+# After a number, these make it a numerator. Quarters alone are as often coins.
+_DENOMINATOR = re.compile(
+    r"(?i)(?:halves|thirds|quarters of|(?:four|fif|six|eigh|nin|twelf|\w*(?:en|tie|red|and))ths)\b"
+    r"|(?:third|quarter|fourth|fifth|sixth|seventh|eighth|ninth|tenth)(?: of\b|\W*$)"
 )
 
 
@@ -104,6 +112,12 @@ def plain_number(latex: str) -> Fraction | None:
         return Fraction(latex)
     ratio = re.sub(r"^(-?)\\frac\{(\d+)\}\{(\d+)\}$", r"\1\2/\3", latex)
     return Fraction(ratio) if re.fullmatch(r"-?\d+/0*[1-9]\d*", ratio) else None
+
+
+def clock_time(latex: str) -> tuple[int, int, str] | None:
+    """The hour, the minute, and `a`, `p` or nothing, if `latex` can be a time of day."""
+    clock = _CLOCK.fullmatch(latex)
+    return (int(clock[1]), int(clock[2]), (clock[3] or "").lower()) if clock else None
 
 
 def _rewrite(text: str, rules: list[tuple[str, str]]) -> str:
@@ -162,6 +176,8 @@ def _drop_words(text: str) -> str:
     stop = min((i for i in after if _is_word(tokens[i])), default=len(tokens))
     dropped, kept = " ".join(tokens[:start] + tokens[stop:]), tokens[start:stop]
     if _DOUBT.search(dropped) or _ARITHMETIC.search(dropped):
+        return ""
+    if _DENOMINATOR.match(" ".join(tokens[stop:])):
         return ""
     if any(_is_word(token) and token not in ("and", "or") for token in kept):
         return ""

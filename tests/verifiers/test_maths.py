@@ -42,6 +42,11 @@ SPELLINGS = {
     "C": ["(C)", r"\text{(C)}"],
     r"\begin{pmatrix}1\\2\end{pmatrix}": [r"\begin{pmatrix} 1 \\ 4/2 \end{pmatrix}"],
     "2^{1000000}": ["2^1000000"],
+    r"11,\! 111,\! 100": ["11,111,100", "11111100"],
+    r"864 \mbox{ inches}^2": ["864", "864 square inches"],
+    "3": ["3 seconds", "3 quarters", "3 months", "3 fifth graders", "The third child has 3"],
+    r"4:30 \text{ p.m.}": ["4:30 PM", "04:30", "4:30pm"],
+    "2:3": ["10:15", "2/3"],
 }
 IMPOSTORS = {
     "42": [
@@ -60,6 +65,10 @@ IMPOSTORS = {
     "7": [r"6, \boxed{7}", r"\boxed{7} 6", "(" * 400 + "7" + ")" * 400],
     "x+1": ["x-1", "y+1", "x+1 or x-1", "1"],
     "2t": ["2"],
+    "2": ["2 thirds", "2 fifths of the cake", "2 hundredths", "2 quarters of it", "2 halves"],
+    "1": ["1 third", "1 tenth of it"],
+    "2:15": ["4:30"],
+    "4:30 pm": ["4:30 am", "2:15 pm"],
     "(1,2)": ["(2,1)", "[1,2]"],
     "1, 2": ["1", "1, 2, 3"],
     "yes": ["no", "yes or no", "yes, no"],
