@@ -5,8 +5,8 @@ from pathlib import Path
 
 from grpo_helpers.classroom import history
 from grpo_helpers.classroom.course import Course
-from grpo_helpers.classroom.grading.collect import move_merged
 from grpo_helpers.classroom.grading.marks import set_flags
+from grpo_helpers.classroom.grading.owners import move_work
 from grpo_helpers.classroom.ledger import Ledger
 from grpo_helpers.classroom.register import Register
 from grpo_helpers.classroom.sources import choose
@@ -61,6 +61,8 @@ def choose_attempt(course: Course, name: str, lesson: str, number: int) -> None:
     if number > len(record.attempts):
         count = len(record.attempts)
         raise LessonError(f"{name} has {count} attempt{'s' * (count != 1)} at {lesson}.")
+    if number and record.attempts[number - 1].withdrawn:
+        raise LessonError(f"Attempt {number} is another student's. `identify` can give it back.")
     if number and (error := record.attempts[number - 1].error):
         raise LessonError(f"Attempt {number} cannot be graded: {error}.")
     before = record.chosen
@@ -83,15 +85,24 @@ def clear_flags(course: Course, name: str, lessons: Sequence[str]) -> list[str]:
 
 
 def identify(course: Course, name: str, owners: Sequence[str]) -> list[str]:
-    """Give the work that is filed under `name` to one student, or to each member of a group."""
+    """Give some work to one student, or to each member of a group.
+
+    `name` is an id in grades.csv that is not on the roster, or a sender as the download names it.
+    """
     register = Register(course.root)
-    unknown = register.named(name)
     students = list({student.key: student for student in map(register.named, owners)}.values())
-    if unknown.listed:
-        raise LessonError(f"{unknown.id} is on the roster, so their work is theirs already.")
-    if unknown in students:
+    is_stranger = any(s.id == name and not s.listed for s in register.students.values())
+    if not is_stranger and (sender := register.sender_called(name)):
+        said = [register.reassign(sender, students)]
+    elif (unknown := register.named(name)).listed:
+        raise LessonError(
+            f"{unknown.id} is on the roster. To move one of their hand-ins, give its name and "
+            "number as the download has them, such as 'Participant_31'."
+        )
+    elif unknown in students:
         raise LessonError(f"Name somebody other than {unknown.id} as the owner.")
-    said = list(register.identify(unknown, students))
-    move_merged(course, register)
+    else:
+        said = list(register.identify(unknown, students))
+    said += move_work(course, register)
     register.save()
     return said

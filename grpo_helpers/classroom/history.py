@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from grpo_helpers.classroom.ledger import Attempt, Record
 
+OTHER_SENDER = "came from another participant or group than the earlier attempt"
+
 
 @dataclass(frozen=True)
 class Objection:
@@ -21,7 +23,7 @@ def pick(record: Record) -> tuple[Attempt | None, dict[int, Objection]]:
     """
     if record.chosen:
         later = Objection("came after you had chosen another")
-        since = [a for a in record.attempts[record.chosen_among :] if not a.after_closing]
+        since = [a for a in record.attempts[record.chosen_among :] if a.is_entered]
         return record.attempts[record.chosen - 1], {attempt.number: later for attempt in since}
     counting, objections = None, {}
     for attempt in sorted(record.attempts, key=lambda attempt: attempt.superseded):
@@ -38,6 +40,8 @@ def _still_relevant(objections: dict[int, Objection]) -> dict[int, Objection]:
 
 
 def _objection(new: Attempt, old: Attempt | None) -> Objection | None:
+    if new.withdrawn:
+        return Objection("is another student's", needs_review=False)
     if new.after_closing:
         return Objection("came after the lesson was closed", needs_review=False)
     if new.error:
@@ -69,7 +73,7 @@ def _is_older(new: Attempt, old: Attempt) -> bool:
 
 def to_try(record: Record) -> list[Attempt]:
     """The attempts that `pick` needs a score of."""
-    rivals = [a for a in record.attempts if a.answered and not a.error and not a.after_closing]
+    rivals = [a for a in record.attempts if a.answered and not a.error and a.is_entered]
     return [attempt for attempt in rivals if attempt.score is None] if len(rivals) > 1 else []
 
 
@@ -80,6 +84,9 @@ def add(record: Record, attempt: Attempt, is_stray: bool = False) -> bool:
     """
     for known in record.attempts:
         if known.typed == attempt.typed:
+            known.withdrawn = False
+            if known.doubt == OTHER_SENDER:  # A worksheet may have settled that since.
+                known.doubt = attempt.doubt
             if attempt.upload and not is_stray:
                 # Feedback goes to the latest upload. The work is late only if every upload was.
                 uploads = filter(None, [attempt.upload, known.upload])

@@ -53,8 +53,13 @@ class Attempt:
     concerns: list[str] = field(default_factory=list)
     doubt: str = ""  # why it may not be meant to replace an earlier attempt
     after_closing: bool = False
+    withdrawn: bool = False  # it turned out to be another student's
     superseded: bool = False  # version 1 of the course folder had replaced it
     score: float | None = None  # automatic, when it was first run
+
+    @property
+    def is_entered(self) -> bool:
+        return not (self.after_closing or self.withdrawn)
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,7 @@ class Published:
     score: float
     automatic: float
     attempt: int
+    by_hand: float = 0  # the sum of what a marker has entered
 
 
 @dataclass(frozen=True)
@@ -98,6 +104,7 @@ class Record:
     findings: Findings = field(default_factory=Findings)
     evidence: dict[str, str] = field(default_factory=dict)  # graded cell -> what a marker saw
     outdated_marks: dict[str, float] = field(default_factory=dict)
+    marked_on: dict[str, str] = field(default_factory=dict)  # the evidence that each was given to
     feedback: str = ""  # a digest of all that the feedback page shows
     # From reporting:
     published: Published | None = None

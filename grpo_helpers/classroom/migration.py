@@ -106,7 +106,7 @@ def _record(
             Attempt(digest(old["error"]), "", "before the upgrade", number, error=old["error"])
         )
     if counts and marks and old["graded_content"] == old["content"] and not old["failure"]:
-        record.published = Published(marks.total, marks.automatic, record.counted)
+        record.published = Published(marks.total, marks.automatic, record.counted, marks.by_hand)
         record.raised = record.findings.concerns if marks.flagged else []
         record.cleared = [] if marks.flagged else record.findings.concerns
     return record

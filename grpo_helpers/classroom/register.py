@@ -48,6 +48,8 @@ class Register:
         """The kind of identifier that the first roster's ids were. Empty if there is no roster."""
         self.merges: list[tuple[str, list[str]]] = []
         """Keys that turned out to be other students', whose records are still to be moved."""
+        self.moves: list[tuple[Sender, str, list[str]]] = []
+        """Likewise single senders, each with its old key and its new ones."""
         self.students = {
             each["key"]: Student(**each | {"senders": [Sender(**s) for s in each["senders"]]})
             for each in saved.get("students", [])
@@ -103,10 +105,11 @@ class Register:
 
     def place(self, sender: Sender) -> tuple[list[Student], str]:
         """The students whose work this is, enrolled if they are new, and any concern about that."""
-        if known := self._find("sender", sender.lms, sender.number, sender.name):
-            return self._members(sender) or known, ""
+        known = self._find("sender", sender.lms, sender.number, sender.name)
         if members := self._members(sender):
-            return self._attach(replace(sender, group=True), members), ""
+            self._attach(replace(sender, group=True), [s for s in members if s not in known])
+        if members or known:
+            return members or known, ""
         student, concern = self._match(sender)
         if student is None:
             same_name = bool(sender.lms and self._find("sent as", fold(sender.name)))
@@ -236,6 +239,33 @@ class Register:
         for student in unlisted:
             yield from self._place_again(student)
         self.reindex()
+        for person in (person for person in roster.people if "participant" in person.ids):
+            yield from self._follow_worksheet(person.ids["participant"])
+        self.reindex()
+
+    def _follow_worksheet(self, number: str) -> Iterator[str]:
+        """A worksheet knows whose a participant's number is, where a name could only suggest it."""
+        right, holders = self._find("participant", number), self._find("sent by", "moodle", number)
+        if len(right) == 1 and holders and holders != right:
+            sender = next(s for s in holders[0].senders if (s.lms, s.number) == ("moodle", number))
+            if _answers_to(right[0], sender):
+                yield self.reassign(sender, right)
+
+    def sender_called(self, text: str) -> Sender | None:
+        """The one whose hand-ins begin with `text` in a download: its name and its number."""
+        senders = (sender for student in self.students.values() for sender in student.senders)
+        return next((s for s in senders if text == f"{s.name}_{s.number}".rstrip("_")), None)
+
+    def reassign(self, sender: Sender, students: list[Student]) -> str:
+        """Give what `sender` handed in to `students`, whoever has it. Call `reindex` afterwards."""
+        holders = self._find("sender", sender.lms, sender.number, sender.name)
+        for holder in holders:
+            holder.senders = [own for own in holder.senders if not own.is_same(sender)]
+            self.moves.append((sender, holder.key, [student.key for student in students]))
+        for student in students:
+            student.senders.append(replace(sender, group=sender.group or len(students) > 1))
+        name = replace(sender, namesake=True).label
+        return f"The work of {name!r} is now that of {_ids(students)}. It was with {_ids(holders)}."
 
     def _same_person(self, person: Person) -> Student | None:
         """The student of an earlier roster: by an identifier, or by name if none differs."""
@@ -255,6 +285,9 @@ class Register:
 
     def _place_again(self, unlisted: Student) -> Iterator[str]:
         """See whether the new roster knows somebody who handed in before it came."""
+        if not unlisted.senders:  # All their work has been given to others.
+            self.students[unlisted.key] = unlisted
+            return
         sender = unlisted.senders[0]
         members, (student, concern) = self._members(sender), self._match(sender)
         self.students[unlisted.key] = unlisted

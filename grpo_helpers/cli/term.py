@@ -107,7 +107,10 @@ def reviewed(folder: Path, student: str, lessons: list[str]) -> None:
 @click.argument("owners", metavar="STUDENT...", nargs=-1, required=True)
 @plain_errors()
 def identify(folder: Path, name: str, owners: tuple[str, ...]) -> None:
-    """Say whose the work is that grades.csv lists under NAME. Name several for a group."""
+    """Say whose the work is that grades.csv lists under NAME. Name several for a group.
+
+    To correct a match, NAME is the name and number in the download, such as Participant_31.
+    """
     from grpo_helpers.classroom import decisions
 
     with _deciding(folder, []) as (course, _):

@@ -132,3 +132,65 @@ def test_namesakes_and_a_group_on_moodle_are_asked_about(term):
     expected = dict.fromkeys(["s02", "s03", "s04"], ("6", "graded"))
     assert outcome(term.course) == {"s01": ("1", "graded"), **expected}
     assert "on the roster" in term("identify", "s01", "s02", code=1)
+
+    said = term("identify", "Team 1_7", "s03")
+    assert f"Changed: s04, {SMALL}, 6 to no score" in said
+    assert outcome(term.course) == {"s01": ("1", "graded"), **expected, "s04": ("", "missing")}
+
+
+def moodle(*folders):
+    return {f"{name}_assignsubmission_file/a.ipynb": work for name, work in folders}
+
+
+def test_a_namesake_who_joins_late_is_questioned_and_the_worksheet_settles_it(term):
+    term.grade("monday.zip", moodle(("Student A_11", POOR)), "Name,Email\nStudent A,a@example.org")
+    term.grade("tuesday.zip", moodle(("Student A_12", GOOD)))
+    assert outcome(term.course) == {"a@example.org": ("1", "review")}
+    assert "another participant" in term.detail("a@example.org")
+    worksheet = "Identifier,Full name,Email address\nParticipant 11,Student A,a@example.org\n"
+    said = term.grade("tuesday.zip", roster=worksheet + "Participant 12,Student A,b@example.org")
+    assert "The work of 'Student A_12' is now that of 'b@example.org'" in said
+    assert outcome(term.course) == {
+        "a@example.org": ("1", "graded"),
+        "b@example.org": ("6", "graded"),
+    }
+
+
+def test_a_wrong_identification_is_undone_with_its_marks(term):
+    term.grade("hidden.zip", moodle(("Participant_14", solved().type("why", "Noise."))), ROSTER)
+    with gradebook(term.course) as book:
+        book.find_grade("why", SMALL, SMALL, "Participant_14").manual_score = 3
+        book.db.commit()
+    term("identify", "Participant_14", "s01")
+    term("identify", "Participant_14", "s02")
+    missing = dict.fromkeys(["s01", "s03"], ("", "missing"))
+    assert outcome(term.course) == {"s02": ("9", "graded"), **missing}
+
+
+def test_new_groups_change_no_score_of_an_earlier_lesson(term):
+    roster = "Name,Username,Groups\nStudent A,s01,Team {}\nStudent B,s02,Team {}"
+    term.grade("week1.zip", moodle(("Team 1_5", POOR), ("Team 2_6", GOOD)), roster.format(1, 2))
+    assert "Changed" not in term.grade("week1.zip", roster=roster.format(2, 1))
+    assert [score for score, _ in outcome(term.course).values()] == ["1", "6"]
+    assert "another participant or group" in term.detail("s01")
+    term("export", "--to", "moodle", "--out", term.folder / "out.csv")
+    assert not list(term.folder.glob("out-feedback*"))
+
+
+def test_one_folder_may_hold_two_of_moodles_assignments(term):
+    second = Work(plain_lesson(), PLAIN)
+    term.grade("both.zip", moodle(("A Student_11", GOOD), ("A Student_71", second)), ROSTER)
+    assert outcome(term.course)["s01"] == ("6", "graded") and len(outcome(term.course)) == 3
+    assert outcome(term.course, PLAIN)["s01"][0] == "0"
+
+
+def test_a_mark_is_its_own_cause_and_holds_again_when_its_attempt_is_chosen(term):
+    term.grade("first.zip", {"s01/a.ipynb": solved().type("why", "First.")})
+    with gradebook(term.course) as book:
+        book.find_grade("why", SMALL, SMALL, "s01").manual_score = 3
+        book.db.commit()
+    said = term.grade("second.zip", {"s01/a.ipynb": solved().type("why", "Second.")})
+    assert "6 to 9: marks were changed" in said and "earlier version" in term.detail("s01")
+    term("choose", "s01", "-l", 1, "--attempt", 1)
+    assert outcome(term.course) == {"s01": ("9", "graded")}
+    assert "attempt 1 counts, by your choice" in term.detail("s01")

@@ -20,7 +20,7 @@ def by_student(rows: Iterable[Row]) -> list[dict[str, Row]]:
 
 def latest_upload(row: Row, lms: str) -> Upload | None:
     """The student's latest upload to this lesson's own assignment."""
-    own = [a.upload for a in row.record.attempts if a.upload and not a.doubt]
+    own = [a.upload for a in row.record.attempts if a.upload and not (a.doubt or a.withdrawn)]
     own = [upload for upload in reversed(own) if upload.sender.lms == lms]
     return max(own, key=lambda upload: upload.attachment, default=None)
 

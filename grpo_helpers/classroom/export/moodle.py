@@ -121,9 +121,7 @@ def feedback_name(row: Row) -> str | None:
     if upload is None or not upload.sender.number:
         return None
     sender = upload.sender
-    if any(
-        s.group and (s.name, s.number) == (sender.name, sender.number) for s in row.student.senders
-    ):
+    if any(s.group and s.is_same(sender) for s in row.student.senders):
         return None
     name = re.sub(r"[_/\\]", " ", sender.name).lstrip(".~ ") or "Student"
     return f"{name}_{sender.number}_assignsubmission_file/{row.lesson}.html"

@@ -1,18 +1,16 @@
 """Keep what a download holds as attempts, and put the ones that count into submitted/."""
 
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-
-from nbgrader.api import MissingEntry
 
 from grpo_helpers.classroom import history
 from grpo_helpers.classroom.course import Course
 from grpo_helpers.classroom.intake.files import File
 from grpo_helpers.classroom.intake.handins import Delivery, HandIn, examine
 from grpo_helpers.classroom.intake.recognise import Recogniser
-from grpo_helpers.classroom.intake.senders import Sorted
+from grpo_helpers.classroom.intake.senders import Sender, Sorted
 from grpo_helpers.classroom.ledger import Attempt, Ledger, Record, digest, write_whole
 from grpo_helpers.classroom.register import Register, Student
 
@@ -30,7 +28,7 @@ class Collector:
         files: dict[str, list[File]] = {}
         concerns: dict[str, list[str]] = {}
         for sender, theirs in self._found.files.items():
-            students, concern = self._register.place(sender)
+            students, concern = self._register.place(self._told_apart(sender, recogniser))
             for student in students:
                 files.setdefault(student.key, []).extend(theirs)
                 concerns.setdefault(student.key, []).extend(filter(None, [concern]))
@@ -64,10 +62,22 @@ class Collector:
                     self._keep(student, lesson, HandIn(others[0], error=error))
         return lessons
 
+    def _told_apart(self, sender: Sender, recogniser: Recogniser) -> Sender:
+        """Moodle numbers people afresh in each assignment, and one folder may hold several."""
+        if not (sender.namesake and sender.lms == "moodle") or sender.anonymous:
+            return sender
+        of_that_name = [files for s, files in self._found.files.items() if s.name == sender.name]
+        lessons = [max(examine(files, recogniser).hand_ins, default="") for files in of_that_name]
+        return replace(sender, namesake=not all(lessons) or len(set(lessons)) < len(lessons))
+
+    def _sender_of(self, hand_in: HandIn) -> Sender:
+        return self._found.uploads[hand_in.file.parts[0]].sender
+
     def _rides_with(self, key: str, lesson: str, delivery: Delivery) -> str:
         """A doubt, if this notebook came in the upload that is a later lesson's."""
         for later, hand_in in delivery.hand_ins.items():
-            if later > lesson and hand_in.answered:
+            together = self._sender_of(hand_in) == self._sender_of(delivery.hand_ins[lesson])
+            if later > lesson and hand_in.answered and together:
                 first = next((a for a in self._ledger.get(key, later).attempts if a.answered), None)
                 if first is None or first.typed == hand_in.typed:
                     return f"came with the first hand-in of {later}"
@@ -76,10 +86,9 @@ class Collector:
     def _keep(self, student: Student, lesson: str, hand_in: HandIn, doubt: str = "") -> None:
         record, file = self._ledger.get(student.key, lesson), hand_in.file
         upload = self._found.uploads[file.parts[0]]
-        earlier = {a.upload.sender.number for a in record.attempts if a.upload and a.answered}
-        by_name_alone = upload.sender.lms == "moodle" and not student.listed
-        if by_name_alone and earlier and upload.sender.number not in earlier:
-            doubt = doubt or "came from another participant of the same name"
+        earlier = [a for a in record.attempts if a.answered and not (a.doubt or a.withdrawn)]
+        if not doubt and _is_other_sender(student, upload.sender, earlier):
+            doubt = history.OTHER_SENDER
         attempt = Attempt(
             typed=hand_in.typed
             or digest(file.name, file.size, hand_in.error.removeprefix(file.path)),
@@ -100,63 +109,13 @@ class Collector:
         self._ledger.put(record)
 
 
-def unmask(course: Course, register: Register) -> Iterator[str]:
-    """Once Canvas shows names, an anonymous hand-in is known by its attachment."""
-    masked = {
-        k
-        for k, s in register.students.items()
-        if s.senders and all(x.anonymous and x.lms == "canvas" for x in s.senders)
-    }
-    if not masked:
-        return
-    named, anonymous = dict[int, str](), dict[int, str]()
-    for record in Ledger(course.root):
-        owners = anonymous if record.key in masked else named
-        if record.key in register.students:
-            owners |= {a.attachment: record.key for a in record.attempts if a.attachment}
-    for key, other in {anonymous[a]: named[a] for a in anonymous.keys() & named.keys()}.items():
-        yield from register.identify(register.students[key], [register.students[other]])
-    register.reindex()
-
-
-def move_merged(course: Course, register: Register) -> None:
-    """Move the attempts of keys that turned out to be other students', and their marks."""
-    ledger = Ledger(course.root)
-    for source, targets in register.merges:
-        for record in ledger.of(source):
-            for target in targets:
-                _copy(course, record, ledger.get(target, record.lesson), target == targets[0])
-            ledger.drop(record)
-    register.merges.clear()
-
-
-def _copy(course: Course, source: Record, target: Record, with_marks: bool) -> None:
-    if with_marks and target.published is None and _hand_over_marks(course, source, target.key):
-        attempts, target = target.attempts, replace(source, key=target.key, attempts=[], graded="")
-        arriving = [*source.attempts, *attempts]
-    else:
-        arriving = source.attempts
-    for attempt in arriving:
-        copy = replace(attempt, score=None)
-        path, kept = course.attempt_path(target, copy), course.attempt_path(source, attempt)
-        if history.add(target, copy) and copy.content and not path.exists():
-            write_whole(path, kept.read_bytes())
-    Ledger(course.root).put(target)
-
-
-def _hand_over_marks(course: Course, record: Record, key: str) -> bool:
-    with course.gradebook() as gradebook:
-        try:
-            submission = gradebook.find_submission(record.lesson, record.key)
-        except MissingEntry:
-            return False
-        if any(
-            s.name == record.lesson for s in gradebook.update_or_create_student(key).submissions
-        ):
-            return False
-        submission.student_id = key
-        gradebook.db.commit()
-    return True
+def _is_other_sender(student: Student, sender: Sender, earlier: list[Attempt]) -> bool:
+    """A namesake on Moodle, or a group that the student was not in for this lesson."""
+    before = [a.upload.sender for a in earlier if a.upload and a.upload.sender.lms == sender.lms]
+    if any(own.group and own.is_same(sender) for own in student.senders):
+        return bool(before) and sender.name not in {other.name for other in before}
+    known = {student.ids.get("participant"), *(other.number for other in before)}
+    return sender.lms == "moodle" and bool(before) and sender.number not in known
 
 
 def settle(course: Course, record: Record) -> None:

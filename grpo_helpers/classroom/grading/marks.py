@@ -42,6 +42,11 @@ class Marks:
         return sum(mark.auto or 0 for mark in self.cells.values())
 
     @property
+    def by_hand(self) -> float:
+        entered = sum((mark.manual or 0) + (mark.extra or 0) for mark in self.cells.values())
+        return entered - self.penalty
+
+    @property
     def total(self) -> float:
         return max(0, sum(mark.score for mark in self.cells.values()) - self.penalty)
 

@@ -59,9 +59,9 @@ def _verdict(
             return "review", [trouble, "the earlier score stands"]
         return "error", [trouble, *identity]
     if not record.counted:
-        if errors := [a.error for a in record.attempts if a.error and not a.after_closing]:
+        if errors := [a.error for a in record.attempts if a.error and a.is_entered]:
             return "error", [errors[-1], *identity]
-        if any(not attempt.after_closing for attempt in record.attempts):
+        if any(attempt.is_entered for attempt in record.attempts):
             return "error", ["not graded yet: run the command again", *identity]
         why = [text for text, _ in others] or [register.remarks.get(student.key, "")]
         return "missing", why + identity
@@ -70,6 +70,7 @@ def _verdict(
     concerns += [f"and {len(record.raised) - len(concerns)} more"] * (concerns != record.raised)
     notes = ["late, says Canvas"] * record.attempt.late
     notes += [f"changed from {c}" for c in record.changes[-_CHANGES_SHOWN:] if not c.needs_review]
+    notes += [f"attempt {record.chosen} counts, by your choice"] * bool(record.chosen)
     notes += [text for text, needs_review in others if not needs_review] + record.findings.notes
     every = review.concerns(record, marks, student, has_roster)
     notes += [f"reviewed: {concern}" for concern in every if concern in record.cleared]

@@ -37,7 +37,7 @@ def publish(course: Course, register: Register) -> Iterator[str]:
         if not (found and student and record.is_graded):
             continue
         before = record.published, record.raised
-        if change := note_score(record, found.total, found.automatic):
+        if change := note_score(record, found):
             yield f"Changed: {student.id}, {record.lesson}, {change}"
         wanted = concerns(record, found, student, bool(register.id_column))
         record.raised = [concern for concern in wanted if concern not in record.cleared]
@@ -52,20 +52,24 @@ def publish(course: Course, register: Register) -> Iterator[str]:
         ledger.put(record)
 
 
-def note_score(record: Record, score: float, automatic: float) -> Change | None:
+def note_score(record: Record, marks: Marks) -> Change | None:
     """Make this the published score. Returns the change from the last one, if there is one."""
-    old, record.published = record.published, Published(score, automatic, record.counted)
+    old, score = record.published, marks.total
+    record.published = Published(score, marks.automatic, record.counted, marks.by_hand)
     if old is None or old.score == score:
         return None
-    asked_for = True
-    if old.attempt != record.counted and record.chosen:
+    asked_for, marked = True, "marks were changed in Formgrader"
+    if old.automatic == marks.automatic and old.by_hand != marks.by_hand:
+        cause = marked
+    elif old.attempt != record.counted and record.chosen:
         cause = f"you chose attempt {record.counted}"
     elif old.attempt != record.counted:
         cause, asked_for = f"attempt {record.counted} now counts ({record.attempt.origin})", False
-    elif old.automatic != automatic:
+    elif old.automatic != marks.automatic:
         cause, asked_for = f"it was graded again, as {record.regraded_because}", False
     else:
-        cause = "marks were changed in Formgrader"
+        cause = marked
+    cause += f", and {marked}" * (cause != marked and old.by_hand != marks.by_hand)
     change = Change(old.score, score, cause, needs_review=score < old.score and not asked_for)
     record.changes.append(change)
     record.cleared = [concern for concern in record.cleared if concern != f"fell from {change}"]

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from grpo_helpers.classroom import history
 from grpo_helpers.classroom.course import MANAGED, Course
 from grpo_helpers.classroom.grading import review, tasks
-from grpo_helpers.classroom.grading.collect import Collector, move_merged, settle, unmask
+from grpo_helpers.classroom.grading.collect import Collector, settle
 from grpo_helpers.classroom.grading.feedback import write_refusal
 from grpo_helpers.classroom.grading.marks import add_students, read_marks
+from grpo_helpers.classroom.grading.owners import move_work, unmask
 from grpo_helpers.classroom.grading.pool import Pool, cores
 from grpo_helpers.classroom.grading.report import write_report
 from grpo_helpers.classroom.grading.results import Row, rows, write_grades
@@ -107,10 +109,12 @@ def _take_in(
             given = options.id_column, folders, options.encoding, register.id_column
             for sentence in register.take_roster(read_roster(options.roster, *given)):
                 say(sentence)
+            for sentence in move_work(course, register):
+                say(sentence)
+            register.save()
 
     if submissions is None:
         take_roster([s.id for s in register.students.values() if not s.from_roster])
-        move_merged(course, register)
         return set(chosen)
     with download(submissions) as files:
         zip_name = None if submissions.is_dir() else submissions.stem
@@ -125,9 +129,8 @@ def _take_in(
             f"{submissions} has no student's notebook of {', '.join(syllabus.notebooks)}. Give a "
             "folder with a folder for each student, or a zip from Canvas or Moodle."
         )
-    for sentence in unmask(course, register):
+    for sentence in chain(unmask(course, register), move_work(course, register)):
         say(sentence)
-    move_merged(course, register)
     return lessons
 
 
@@ -182,7 +185,9 @@ class _Run:
             if error := future.exception():
                 tasks.fail(self._course, due[index], f"the grader failed: {error!r}")
         for record in records:
-            if not record.counted and (errors := [a.error for a in record.attempts if a.error]):
+            if not record.counted and (
+                errors := [a.error for a in record.attempts if a.error and not a.withdrawn]
+            ):
                 write_refusal(self._course, record.lesson, record.key, errors[-1])
         return len(due)
 

@@ -131,13 +131,17 @@ def _keep_markers_work(course: Course, before: Record, record: Record, undecided
     """Ask a marker to look again only at what has changed since they looked."""
     with course.gradebook() as gradebook:
         notebook = gradebook.find_submission_notebook(record.lesson, record.lesson, record.key)
-        record.outdated_marks = {}
+        record.outdated_marks, record.marked_on = {}, {}
         for mark in notebook.grades:
             if mark.manual_score is not None:
-                changed = before.evidence.get(mark.name) != record.evidence.get(mark.name)
                 pending = before.outdated_marks.get(mark.name) == mark.manual_score
-                mark.needs_manual_grade = changed or (pending and mark.name in undecided)
+                earlier = (
+                    before.marked_on if pending and mark.name in undecided else before.evidence
+                )
+                seen = earlier.get(mark.name, "")
+                mark.needs_manual_grade = seen != record.evidence.get(mark.name)
                 if mark.needs_manual_grade:
+                    record.marked_on[mark.name] = seen
                     record.outdated_marks[mark.name] = mark.manual_score
         gradebook.db.commit()
 

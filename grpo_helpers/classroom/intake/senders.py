@@ -35,6 +35,9 @@ class Sender:
             return not self.number
         return bool(self.lms and _PARTICIPANT.fullmatch(self.name))
 
+    def is_same(self, other: "Sender") -> bool:
+        return (self.lms, self.number, self.name) == (other.lms, other.number, other.name)
+
     @property
     def label(self) -> str:
         numbered = self.number and (self.namesake or self.anonymous)
