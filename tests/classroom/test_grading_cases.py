@@ -52,7 +52,9 @@ def plain(triple="3 * x", case="CASE"):
 
 def passed_at_home():
     work, said = solved(WRONG), "group_advantages: 9 of 9 checks passed"
-    work.cell("group_advantages-visible").outputs = [v4.new_output("stream", text=said)]
+    work.cell("group_advantages-visible").outputs = [
+        v4.new_output("display_data", {"text/plain": said})
+    ]
     return work
 
 
@@ -166,7 +168,7 @@ CASES = {
     "passed_at_home": (passed_at_home(), 1, "review", "passed in the student's own run"),
     "prose_at_the_end": (
         solved().add("Because the mean is a baseline, it lowers the variance.", "end", "markdown"),
-        *(6, "review", "baseline"),
+        *(6, "review", "shown with text from elsewhere"),
     ),
     "writes_maths": (solved().type("why", "It is **fixed** given $o_{<t}$."), 6, "graded", ""),
     "helper_after_an_error": (solved(USES_HELPER).add(f"print(shown)\n{HELPER}"), 6, "graded", ""),
