@@ -79,14 +79,26 @@ def _readings(content: bytes) -> dict[str, str]:
     readings: dict[str, str] = {}
     coherence: dict[str, float] = {}
     for encoding in _LEGACY:
-        match = from_bytes(content, cp_isolation=[encoding], threshold=1, enable_fallback=False)
-        if (best := match.best()) and _has_real_words(text := content.decode(encoding)):
+        try:
+            text = content.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if _has_real_words(text) and not _is_only_stray_letters(text):
+            match = from_bytes(content, cp_isolation=[encoding], threshold=1, enable_fallback=False)
+            # The library gives up on some sound texts. Those stay in the running, as neutral.
+            merit = best.coherence - best.chaos if (best := match.best()) else 0
             readings.setdefault(text, encoding)
-            coherence[text] = max(best.coherence - best.chaos, coherence.get(text, -1))
+            coherence[text] = max(merit, coherence.get(text, -1))
     ranked = sorted(readings, key=coherence.__getitem__, reverse=True)
     if len(ranked) > 1 and coherence[ranked[0]] - coherence[ranked[1]] > _CLEAR_LEAD:
         ranked = ranked[:1]
     return {text: readings[text] for text in ranked}
+
+
+def _is_only_stray_letters(text: str) -> bool:
+    """Whether Greek, Cyrillic, Hebrew or Arabic appears, never as a word or a usual variable."""
+    runs = re.findall(r"[\u0370-\u06ff]+", text)
+    return bool(runs) and all(len(run) == 1 and run not in "αβγδεθλμπρστφωΔΣΩ" for run in runs)
 
 
 def _has_real_words(text: str) -> bool:
