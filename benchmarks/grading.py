@@ -61,9 +61,9 @@ def write_class(course: Course, lesson: str, folder: Path, students: int) -> Non
         for cell in notebook.cells:
             if is_written(cell):
                 cell.source = f"The answer of student {number}."
-            elif is_answer(cell) and (luck := rng.random()) > 0.1:
+            elif is_answer(cell) and (uniforms := rng.random()) > 0.1:
                 head, _, body = solutions[cell.id].partition("### BEGIN SOLUTION")
-                if luck < 0.3:
+                if uniforms < 0.3:
                     body = body.replace(*rng.choice(SLIPS), 1)
                 body = re.sub(r" *### END SOLUTION", "", body)
                 cell.source = f"{head}attempt = {number}{body}"

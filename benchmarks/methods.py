@@ -15,8 +15,8 @@ from statistics import mean, median
 import click
 import torch
 
-from grpo_helpers.training.comparison import LEARNING_RATES, Comparison
-from grpo_helpers.training.reasoning_task import Reasoning
+from grpo_helpers.training.methods.comparison import LEARNING_RATES, Comparison
+from grpo_helpers.training.tasks.reasoning import Reasoning
 
 RATES = (1e-4, 2e-4, 3e-4, 5e-4, 1e-3, 2e-3, 3e-3, 5e-3, 1e-2)
 TUNING_SEEDS = (1000, 1001)

@@ -10,9 +10,9 @@ import time
 
 import click
 
-from grpo_helpers.training.held_out import examine
-from grpo_helpers.training.loop import train
-from grpo_helpers.training.reasoning_task import PRESETS, Reasoning
+from grpo_helpers.training.tasks.reasoning import PRESETS, Reasoning
+from grpo_helpers.training.tasks.reasoning_exam import examine
+from grpo_helpers.training.trainer import train
 
 
 @click.command(help=__doc__)

@@ -16,12 +16,12 @@ from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 from trl import GRPOConfig, GRPOTrainer
 from turns import Clock, Contest
 
-from grpo_helpers.training.loop import train
-from grpo_helpers.training.policy import Policy
-from grpo_helpers.training.sampling import Rollout
+from grpo_helpers.training.batch import Batch
+from grpo_helpers.training.policies.base import Policy
+from grpo_helpers.training.policies.transformer import Transformer
 from grpo_helpers.training.settings import Settings
 from grpo_helpers.training.task import Task
-from grpo_helpers.training.transformer import Transformer
+from grpo_helpers.training.trainer import train
 
 VOCAB, PROMPT_LENGTH, NEW_TOKENS = 32, 8, 16
 WIDTH, LAYERS, HEADS = 64, 2, 4
@@ -44,7 +44,7 @@ class EvenTokens(Task):
     def prompts(self, count: int, device: torch.device) -> Tensor:
         return torch.randint(1, VOCAB, (count, PROMPT_LENGTH), device=device)
 
-    def reward(self, rollout: Rollout) -> Tensor:
+    def reward(self, rollout: Batch) -> Tensor:
         self.counts.append(int(rollout.lengths.sum()))
         return (rollout.tokens % 2 == 0).float().mean(1)
 

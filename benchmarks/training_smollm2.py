@@ -12,13 +12,13 @@ import torch
 from trl import GRPOConfig, GRPOTrainer
 from turns import Clock, Contest
 
+from grpo_helpers.datasets.problems import sums
 from grpo_helpers.reference.rewards import combined_reward
 from grpo_helpers.reference.trl_settings import trl_config
-from grpo_helpers.training.llm.in_trl import run_keywords, trl_dataset, trl_reward
-from grpo_helpers.training.llm.loop import LlmTrainer
-from grpo_helpers.training.llm.model import load, load_pretrained, lora_config
-from grpo_helpers.training.llm.problems import sums
-from grpo_helpers.training.llm.settings import LlmSettings
+from grpo_helpers.training.fine_tuning import LlmTrainer
+from grpo_helpers.training.policies.pretrained import load, load_pretrained, lora_config
+from grpo_helpers.training.settings import LlmSettings
+from grpo_helpers.training.trl.config import run_keywords, trl_dataset, trl_reward
 
 SETTINGS = LlmSettings(lr=1e-6, precision="float32")
 RESPONSES = SETTINGS.prompts * SETTINGS.group_size

@@ -1,54 +1,74 @@
-"""Lesson 08's run in TRL's GRPOTrainer, on one device or many.
+"""The run of `grpo-course train llm` in TRL's GRPOTrainer, on one device or many.
 
-    accelerate launch examples/train_with_trl.py
+    accelerate launch examples/train_with_trl.py --data mine.csv --reward mine.py:accuracy
 
-The reward is your own `combined_reward` if you have saved one. docs/real-models.md has the
-commands for several GPUs, several machines and two CPU processes.
+With no --reward it uses your own `combined_reward`, if you have saved one. docs/real-models.md has
+the commands for several GPUs, several machines and two CPU processes.
 """
 
-import argparse
-from dataclasses import replace
+from typing import Any
 
+import click
 from accelerate import PartialState
+from transformers import set_seed
 from trl import GRPOConfig, GRPOTrainer
 
 from grpo_helpers import my_answer
-from grpo_helpers.training.llm.in_trl import run_keywords, trl_dataset, trl_reward
-from grpo_helpers.training.llm.model import load_pretrained, lora_config
-from grpo_helpers.training.llm.problems import BUILT_IN
-from grpo_helpers.training.llm.settings import PRESETS, preset_for
+from grpo_helpers.cli.llm_options import read_job, task_options
+from grpo_helpers.reference.trl_settings import METHODS
+from grpo_helpers.training.errors import LlmError
+from grpo_helpers.training.policies.pretrained import load_pretrained, lora_config
+from grpo_helpers.training.rewards import AnswerReward
+from grpo_helpers.training.trl.config import loss_keywords, run_keywords, trl_task
 
-parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-parser.add_argument("--method", choices=["grpo", "dr_grpo", "dapo"], default="grpo")
-parser.add_argument("--model", help="a name on the Hugging Face hub, or a folder")
-parser.add_argument("--steps", type=int)
-parser.add_argument("--prompts", type=int, help="in a step, over all processes together")
-parser.add_argument("--cpu", action="store_true", help="use no GPU")
-parser.add_argument("--out", default="runs/trl")
-args = parser.parse_args()
 
-state = PartialState(cpu=args.cpu)  # this process's device, and how many processes there are
-preset = preset_for(state.device)
-chosen = {name: getattr(args, name) for name in ("model", "steps", "prompts")}
-settings = replace(PRESETS[preset], **{k: v for k, v in chosen.items() if v is not None})
-model, tokenizer = load_pretrained(settings, state.device)
+@click.command(help=__doc__)
+@task_options
+@click.option("--method", type=click.Choice(METHODS), help="Take the loss from your `trl_config`.")
+@click.option("--steps", type=int)
+@click.option("--seed", type=int, default=0)
+@click.option("--cpu", is_flag=True, help="Use no GPU.")
+@click.option("--out", default="runs/trl", show_default=True)
+def main(method: str | None, seed: int, cpu: bool, out: str, **options: Any) -> None:
+    if method and options["variant"] != "grpo":
+        raise click.UsageError("Give --variant or --method, not both.")
+    state = PartialState(cpu=cpu)  # this process's device, and how many processes there are
+    problems, rewards, settings = read_job(options, state.device)
+    rewards = rewards or [AnswerReward(my_answer("combined_reward"))]
+    keywords = loss_keywords(settings)
+    if method:
+        keywords |= my_answer("trl_config")(method, settings.group_size)
+    if settings.resample:
+        state.print("TRL has no dynamic sampling, so groups with no signal stay in the batch.")
+    try:
+        keywords |= run_keywords(settings, state.device, state.num_processes)
+    except ValueError as error:
+        raise click.UsageError(f"{error} Change --prompts.") from None
 
-trainer = GRPOTrainer(
-    model,
-    reward_funcs=[trl_reward(my_answer("combined_reward"))],
-    args=GRPOConfig(
-        output_dir=args.out,
-        ddp_find_unused_parameters=False,
-        **my_answer("trl_config")(args.method),
-        **run_keywords(settings, state.device, state.num_processes),
-    ),
-    train_dataset=trl_dataset(BUILT_IN[preset]()),
-    processing_class=tokenizer,
-    peft_config=lora_config(settings, model.config),
-)
-trainer.train()
-trainer.save_model()
+    set_seed(seed)
+    model, tokenizer = load_pretrained(settings, state.device)
+    dataset, reward_funcs, weights = trl_task(model, tokenizer, problems, rewards, settings)
+    trainer = GRPOTrainer(
+        model,
+        reward_funcs=reward_funcs,
+        args=GRPOConfig(out, seed=seed, ddp_find_unused_parameters=False, **keywords, **weights),
+        train_dataset=dataset,
+        processing_class=tokenizer,
+        peft_config=lora_config(settings, model.config),
+    )
+    trainer.train()
+    trainer.save_model()
+    trainer.save_state()
 
-total = sum(weight.sum().item() for weight in trainer.model.parameters() if weight.requires_grad)
-print(f"process {state.process_index + 1} of {state.num_processes}: adapter sums to {total:.6f}")
-state.destroy_process_group()
+    total = sum(w.sum().item() for w in trainer.model.parameters() if w.requires_grad)
+    print(
+        f"process {state.process_index + 1} of {state.num_processes}: adapter sums to {total:.6f}"
+    )
+    state.destroy_process_group()
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except LlmError as error:
+        raise SystemExit(f"Error: {error}") from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
@@ -10,53 +11,38 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from grpo_helpers.training.variants import VARIANTS
+from grpo_helpers.training.objectives import VARIANTS
 
 if TYPE_CHECKING:
     import torch
 
     from grpo_helpers.training.run import Run
-    from grpo_helpers.training.settings import Parts
     from grpo_helpers.training.task import Task
+
+
+SHOW_EVERY = 10.0  # seconds
+EXERCISES = {
+    "advantage_fn": "grpo_advantages",
+    "mask_fn": "completion_mask",
+    "logprob_fn": "token_logprobs",
+    "step_fn": "grpo_step",
+}
 
 
 @click.group(subcommand_metavar="TASK [OPTIONS]")
 def train() -> None:
-    """Train a policy with GRPO, and write metrics.csv and a plot."""
+    """Train a policy with GRPO, and write its metrics, its samples and a plot."""
 
 
-def run_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The options that every task takes."""
-    options = [
-        click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True),
-        click.option("--steps", type=click.IntRange(min=1), help="[default: the task's own]"),
-        click.option(
-            "--device", default="auto", callback=_device, help="auto, cpu, cuda, cuda:N or mps."
-        ),
-        click.option(
-            "--out",
-            type=click.Path(file_okay=False, path_type=Path),
-            help="Where to write. [default: a new folder in runs/]",
-        ),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+def with_options(*options: Callable[..., Any]) -> Callable[..., Any]:
+    """One decorator for several."""
 
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
 
-def loop_options(command: Callable[..., None]) -> Callable[..., None]:
-    """`run_options`, and those of every task that `run_task` runs."""
-    variant = click.option(
-        "--variant",
-        type=click.Choice(list(VARIANTS)),
-        default="grpo",
-        show_default=True,
-        help="GRPO or one of the variants of lesson 05.",
-    )
-    my_answers = click.option(
-        "--my-answers", is_flag=True, help="Train with the answers that you have saved."
-    )
-    return run_options(variant(my_answers(command)))
+    return decorate
 
 
 def _device(_context: click.Context, _option: click.Parameter, name: str) -> torch.device:
@@ -66,6 +52,31 @@ def _device(_context: click.Context, _option: click.Parameter, name: str) -> tor
         return pick_device(name)
     except DeviceError as error:
         raise click.BadParameter(str(error)) from None
+
+
+run_options = with_options(
+    click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True),
+    click.option("--steps", type=click.IntRange(min=1), help="[default: the task's own]"),
+    click.option(
+        "--device", default="auto", callback=_device, help="auto, cpu, cuda, cuda:N or mps."
+    ),
+    click.option(
+        "--out",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="Where to write. [default: a new folder in runs/]",
+    ),
+)
+VARIANT = click.option(
+    "--variant",
+    type=click.Choice(list(VARIANTS)),
+    default="grpo",
+    show_default=True,
+    help="GRPO or one of the variants of lesson 05.",
+)
+MY_ANSWERS = click.option(
+    "--my-answers", is_flag=True, help="Train with the answers that you have saved."
+)
+loop_options = with_options(run_options, VARIANT, MY_ANSWERS)
 
 
 def output_folder(out: Path | None, task: str) -> Path:
@@ -83,18 +94,33 @@ def output_folder(out: Path | None, task: str) -> Path:
 
 
 @contextmanager
-def recording(folder: Path, steps: int) -> Iterator[Callable[[Any], None]]:
-    """An `on_step` callback with a progress bar. However the run ends, its steps are saved."""
+def recording(folder: Path, steps: int) -> Iterator[Callable[[Run], None]]:
+    """An `on_step` callback that shows progress and samples. However the run ends, it is saved."""
     from tqdm import tqdm
 
+    from grpo_helpers.training import sample_log
     from grpo_helpers.training.guard import TrainingDiverged
+    from grpo_helpers.training.run import write_metrics
 
     rows: list[dict[str, float]] = []
+    due = 0.0
 
-    def on_step(run: Any) -> None:
+    def on_step(run: Run) -> None:
+        nonlocal due
         rows[:] = run.metrics
-        bar.set_postfix_str(f"reward {rows[-1]['reward']:.2f}", refresh=False)
+        reward = f"reward {rows[-1]['reward']:.2f}"
+        bar.set_postfix_str(reward, refresh=False)
         bar.update(len(rows) - bar.n)
+        if run.batch and (time.monotonic() >= due or len(rows) == steps):
+            due, group = (
+                time.monotonic() + SHOW_EVERY,
+                max(sample_log.latest(run), key=sample_log.spread),
+            )
+            with bar.external_write_mode():
+                click.echo(
+                    f"Step {len(rows)} of {steps}, mean {reward}\n{sample_log.examples(group)}"
+                )
+            write_metrics(rows, folder / "metrics.csv")
 
     try:
         with tqdm(total=steps, unit="step", disable=None) as bar:
@@ -115,34 +141,39 @@ def _save(rows: Sequence[dict[str, float]], folder: Path) -> None:
     click.echo(f"Wrote {folder / 'metrics.csv'} and {folder / 'curves.png'}")
 
 
-def my_parts(variant: str) -> Parts:
-    """The parts that `variant` uses, from the learner's saved answers where there are any."""
+def my_slots(exercises: dict[str, str], variant: str) -> dict[str, Any]:
+    """The learner's saved answers for these slots, and for those that `variant` uses.
+
+    Where the course's solution would stand in, the slot is left out. Its default does the same, so
+    a run may be resumed with or without --my-answers.
+    """
     from functools import partial
 
+    from grpo_helpers import exercises as catalogue
     from grpo_helpers import my_answer
     from grpo_helpers.reference.variants import variant_loss
-    from grpo_helpers.training.settings import Parts, Settings
+    from grpo_helpers.training.objectives import Objective
 
-    def mine(**exercises: str) -> dict[str, Any]:
-        return {slot: my_answer(exercise) for slot, exercise in exercises.items()}
+    def mine(**names: str) -> dict[str, Any]:
+        answers = {
+            slot: (my_answer(name), catalogue.load(name).reference) for slot, name in names.items()
+        }
+        return {
+            slot: answer for slot, (answer, solution) in answers.items() if answer is not solution
+        }
 
-    parts = mine(
-        advantage_fn="grpo_advantages",
-        mask_fn="completion_mask",
-        logprob_fn="token_logprobs",
-        step_fn="grpo_step",
-    )
+    slots = mine(**exercises)
     if variant == "grpo":
-        return Parts(**parts, **mine(loss_fn="grpo_loss"))
-    settings = Settings(**VARIANTS[variant])
+        return slots | mine(loss_fn="grpo_loss")
+    objective = Objective(**VARIANTS[variant])
     pieces = mine(aggregate_fn="aggregate_loss", surrogate_fn="decoupled_surrogate")
-    if settings.sequence_level:
+    if objective.sequence_level:
         pieces |= mine(ratio_fn="sequence_ratio")
-    if settings.resample:
-        parts |= mine(informative_fn="informative_groups")
-    if settings.overlong:
-        parts |= mine(overlong_fn="overlong_penalty")
-    return Parts(**parts, loss_fn=partial(variant_loss, **pieces))
+    if objective.resample:
+        slots |= mine(informative_fn="informative_groups")
+    if objective.overlong:
+        slots |= mine(overlong_fn="overlong_penalty")
+    return slots | ({"loss_fn": partial(variant_loss, **pieces)} if pieces else {})
 
 
 def run_task(
@@ -156,15 +187,22 @@ def run_task(
     **options: Any,
 ) -> Run:
     """Run `task` as the command line asked, and say how it went."""
-    from grpo_helpers.training import loop
+    from grpo_helpers.training import sample_log, trainer
+    from grpo_helpers.training.settings import Parts
 
     folder, steps = output_folder(out, task.name), steps or task.settings.steps
     if my_answers:
-        options["parts"] = my_parts(variant)
+        options["parts"] = Parts(**my_slots(EXERCISES, variant))
     click.echo(f"Training {task.name} with {variant} on {device} for {steps} steps, seed {seed}")
     options.update(variant=variant, seed=seed, device=device, steps=steps)
-    with recording(folder, steps) as on_step:
-        run = loop.train(task, on_step=on_step, **options)
+    sample_log.rewind(folder, 0)
+    with recording(folder, steps) as record:
+
+        def on_step(run: Run) -> None:
+            sample_log.append(folder, sample_log.latest(run))
+            record(run)
+
+        run = trainer.train(task, on_step=on_step, **options)
     click.echo(
         f"Mean reward: {run['reward'][0]:.2f} at first, {run.final('reward'):.2f} at the end"
     )
@@ -175,7 +213,7 @@ def run_task(
 @loop_options
 def abc(**options: Any) -> None:
     """Learn to begin a response with "abc" (lesson 04)."""
-    from grpo_helpers.training.abc_task import Abc
+    from grpo_helpers.training.tasks.abc import Abc
 
     run_task(Abc(), **options)
 

@@ -25,8 +25,8 @@ from grpo_helpers.cli.train import loop_options, run_task, train
 )
 def reasoning(preset: str, working: float, **options: Any) -> None:
     """Learn to show working from outcome reward alone (lesson 07)."""
-    from grpo_helpers.training.held_out import examine
-    from grpo_helpers.training.reasoning_task import Reasoning
+    from grpo_helpers.training.tasks.reasoning import Reasoning
+    from grpo_helpers.training.tasks.reasoning_exam import examine
 
     try:
         task = Reasoning(preset, working)

@@ -1,7 +1,7 @@
 """One run of the course's training loop on a case's parts, with every batch kept."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -17,36 +17,32 @@ from grpo_helpers.reference.loss import (
 )
 from grpo_helpers.reference.nucleus import top_p_filter
 from grpo_helpers.reference.tokens import completion_mask
+from grpo_helpers.training.batch import Batch
 from grpo_helpers.training.guard import TrainingDiverged
-from grpo_helpers.training.loop import train
-from grpo_helpers.training.policy import Policy
-from grpo_helpers.training.sampling import Rollout, draw
+from grpo_helpers.training.policies.base import Policy
+from grpo_helpers.training.samplers import draw
 from grpo_helpers.training.settings import Parts
+from grpo_helpers.training.trainer import train
 
 
-@dataclass(frozen=True, repr=False)
-class Batch:
-    """What passed between the parts in one step."""
+@dataclass(repr=False, eq=False, kw_only=True)
+class RecordedBatch(Batch):
+    """What passed between the parts in one step. `old_logp` is what the sampler reported."""
 
     step: int
     words: list[str]
     logits: Tensor  # [N, L, V], before temperature and top-p
-    tokens: Tensor  # [N, L]
-    mask: Tensor  # [N, L]
-    old_logp: Tensor  # [N, L]
-    rewards: Tensor = field(default_factory=Tensor)  # [N], NaN where there is no score
-    advantages: Tensor = field(default_factory=Tensor)  # [N]
-    ref_logp: Tensor = field(default_factory=Tensor)  # [N, L]
     logp: tuple[Tensor, ...] = ()  # [N, L] for each update
 
     def __repr__(self) -> str:
-        return f"<step {self.step}: {', '.join(list(vars(self))[1:])}>"
+        shown = "words, logits, tokens, mask, old_logp, rewards, advantages, ref_logp, logp"
+        return f"<step {self.step}: {shown}>"
 
 
 @dataclass(frozen=True, repr=False)
 class Record:
     metrics: list[dict[str, float]]
-    batches: list[Batch]
+    batches: list[RecordedBatch]
     stopped: str
     """Why the run ended early, if it did. Its last batch is then the one that stopped it."""
 
@@ -58,7 +54,7 @@ class Record:
         """The steps that had a rare prompt."""
         return [batch.step for batch in self.batches if batch.words[-1] in WORDS[ENDLESS:]]
 
-    def batch(self, step: int | None = None) -> Batch:
+    def batch(self, step: int | None = None) -> RecordedBatch:
         """The batch of a step, counted from 1. Without a step, the last."""
         if step is not None and not 1 <= step <= len(self.batches):
             raise ValueError(f"This run has steps 1 to {len(self.batches)}, and no step {step}.")
@@ -91,22 +87,25 @@ class _Wiring:
 
     def __init__(self, card: Card, parts: Mapping[str, Callable[..., Tensor]]) -> None:
         self.card, self.parts = card, parts
-        self.batches: list[Batch] = []
+        self.batches: list[RecordedBatch] = []
 
     @torch.no_grad()
-    def sample(self, policy: Policy, prompts: Tensor, group_size: int, *_: object) -> Rollout:
+    def sample(self, policy: Policy, prompts: Tensor, group_size: int, *_: object) -> Batch:
         """The table ignores earlier tokens, so every position is drawn at once."""
-        luck = torch.rand(len(prompts) * group_size, policy.max_length)
-        logits = policy(prompts, luck)
+        uniforms = torch.rand(len(prompts) * group_size, policy.max_length)
+        logits = policy(prompts, uniforms)
         probs = top_p_filter((logits / self.card.temperature).softmax(-1), self.card.top_p)
-        tokens = draw(probs.flatten(0, 1), luck.flatten()).view(luck.shape)
+        tokens = draw(probs.flatten(0, 1), uniforms.flatten()).view(uniforms.shape)
         tokens[~completion_mask(tokens, self.card.eos_ids)] = policy.eos_id
         mask = self.parts["mask"](tokens).bool()
         prompts = prompts.repeat_interleave(group_size, 0)
         words = [WORDS[index] for index in prompts[:, 0].tolist()]
-        old_logp = self.parts["old_score"](logits, tokens)
-        self.batches.append(Batch(len(self.batches) + 1, words, logits, tokens, mask, old_logp))
-        return Rollout(prompts, tokens, mask, torch.special.entr(probs).sum(-1), group_size)
+        drawn = prompts, tokens, mask, torch.special.entr(probs).sum(-1), group_size
+        old_logp, step = self.parts["old_score"](logits, tokens), len(self.batches) + 1
+        self.batches.append(
+            RecordedBatch(*drawn, old_logp=old_logp, step=step, words=words, logits=logits)
+        )
+        return Batch(*drawn)
 
     def advantages(self, rewards: Tensor, _group_size: int) -> Tensor:
         batch = self.batches[-1]

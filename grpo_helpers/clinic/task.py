@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from grpo_helpers.reference.tokens import completion_mask
-from grpo_helpers.training.policy import Policy
-from grpo_helpers.training.sampling import Rollout
+from grpo_helpers.training.batch import Batch
+from grpo_helpers.training.policies.base import Policy
 from grpo_helpers.training.settings import Settings
 from grpo_helpers.training.task import Task
 
@@ -66,7 +66,7 @@ class Spelling(Task):
         prompts[-1] = self.rare.get(self.step, int(prompts[-1]))
         return prompts[:, None]
 
-    def reward(self, rollout: Rollout) -> Tensor:
+    def reward(self, rollout: Batch) -> Tensor:
         """The base, plus the share of the word and its ending that is in place, in eighths."""
         targets = self.targets[rollout.prompts[:, 0]]
         right = rollout.tokens.clamp(max=EOS_IDS[0]) == targets
@@ -74,7 +74,7 @@ class Spelling(Task):
         share = (right & wanted & completion_mask(rollout.tokens, EOS_IDS)).sum(1) / wanted.sum(1)
         return BASE_REWARD + (share * 8).round() / 8
 
-    def metrics(self, rollout: Rollout, rewards: Tensor) -> dict[str, float]:
+    def metrics(self, rollout: Batch, rewards: Tensor) -> dict[str, float]:
         return {"accuracy": (rewards - BASE_REWARD).mean().item()}
 
 

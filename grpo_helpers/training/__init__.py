@@ -1,1 +1,5 @@
-"""Policies, tasks, sampling and the one training loop."""
+"""One trainer for every policy and task. Begin with `trainer.py`."""
+
+from grpo_helpers.training import moved
+
+moved.install()

@@ -7,14 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
+from grpo_helpers.training.batch import Batch
 from grpo_helpers.training.device import seeded
-from grpo_helpers.training.policy import Policy
-from grpo_helpers.training.sampling import Rollout, sample
+from grpo_helpers.training.policies.base import Policy
+from grpo_helpers.training.samplers import sample
 from grpo_helpers.training.settings import Settings
 from grpo_helpers.training.task import Task
 
 
-@dataclass(frozen=True)
+@dataclass
 class Run:
     task: Task
     settings: Settings
@@ -22,6 +23,8 @@ class Run:
     ref_policy: Policy
     """The policy as it was before the first step."""
     metrics: list[dict[str, float]] = field(default_factory=list, repr=False)
+    batch: Batch = field(default=None, repr=False)  # type: ignore[assignment]
+    """That of the latest step."""
 
     def __getitem__(self, metric: str) -> np.ndarray:
         """One metric at every step: `run["reward"]`."""
@@ -31,10 +34,10 @@ class Run:
         """A metric's mean over the last steps."""
         return float(self[metric][-steps:].mean())
 
-    def rollout(self, prompts: int = 1, trained: bool = True, seed: int = 0) -> Rollout:
+    def rollout(self, prompts: int = 1, trained: bool = True, seed: int = 0) -> Batch:
         """Fresh groups from the trained policy, or from the one that the run began with."""
         policy = self.policy if trained else self.ref_policy
-        device = next(policy.parameters()).device
+        device = policy.device
         with seeded(seed, device):
             batch = self.task.prompts(prompts, device)
             return sample(policy, batch, self.settings.group_size, self.settings.temperature)

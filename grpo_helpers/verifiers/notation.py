@@ -132,9 +132,9 @@ def _ascii_maths(text: str) -> str:
     return unicodedata.normalize("NFKC", text).translate(_SYMBOLS)
 
 
-def _unbox(text: str) -> str | None:
-    """What is in the boxes, as a list if they differ. None for an open box, or doubt beside one."""
-    boxes, outside = [], ""
+def boxes(text: str) -> tuple[list[str], str] | None:
+    """What is in each `\\boxed{}`, and the text outside them. None if a box is left open."""
+    inside, outside = [], ""
     while box := re.search(r"\\(?:boxed|fbox)\s*\{", text):
         depth = 1
         for end in range(box.end(), len(text)):
@@ -143,16 +143,23 @@ def _unbox(text: str) -> str | None:
                 break
         else:
             return None
-        boxes.append(text[box.end() : end].strip())
+        inside.append(text[box.end() : end].strip())
         outside += text[: box.start()] + " "
         text = text[end + 1 :]
-    if not boxes:
+    return inside, outside + text
+
+
+def _unbox(text: str) -> str | None:
+    """What is in the boxes, as a list if they differ. None for an open box, or doubt beside one."""
+    if (found := boxes(text)) is None:
+        return None
+    inside, outside = found
+    if not inside:
         return text
-    if len(set(boxes)) > 1:
-        return ", ".join(boxes)
-    outside += text
+    if len(set(inside)) > 1:
+        return ", ".join(inside)
     bare_rival = re.search(r"\d", outside) and not re.search("[A-Za-z=]", outside)
-    return None if bare_rival or _DOUBT.search(outside) else boxes[0]
+    return None if bare_rival or _DOUBT.search(outside) else inside[0]
 
 
 def _is_word(token: str) -> bool:

@@ -11,7 +11,7 @@ from grpo_helpers.views.style import COLOURS, DASHES, GREY, RED, figure, show
 
 if TYPE_CHECKING:
     from grpo_helpers.clinic.case import Case
-    from grpo_helpers.clinic.running import Batch, Record
+    from grpo_helpers.clinic.running import Record, RecordedBatch
 
 LABELS = {
     "accuracy": "mean reward − 1000",
@@ -95,7 +95,7 @@ def compare_seeds(records: Mapping[str, Sequence[Record]]) -> None:
     runs.plot_runs(records, ("accuracy", "kl", "clipfrac"), LABELS)  # type: ignore[arg-type]
 
 
-def show_batch(batch: Batch, group: int = 0, size: int = 8) -> None:
+def show_batch(batch: RecordedBatch, group: int = 0, size: int = 8) -> None:
     """One group of a batch: each response with its padding, and what the parts made of it."""
     from grpo_helpers.clinic.task import SYMBOLS
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from grpo_helpers.training.memory_budget import METHODS, Setup, gigabytes
+from grpo_helpers.training.analysis.memory_budget import METHODS, Setup, gigabytes
 from grpo_helpers.views.style import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, figure, live
 
 if TYPE_CHECKING:

@@ -10,14 +10,14 @@ import numpy as np
 from grpo_helpers.views.style import BLUE, COLOURS, DASHES, GREY, INK, RED, figure, show
 
 if TYPE_CHECKING:
-    from grpo_helpers.training.comparison import Result
-    from grpo_helpers.training.held_out import Exam
+    from grpo_helpers.training.methods.comparison import Result
     from grpo_helpers.training.run import Run
+    from grpo_helpers.training.tasks.reasoning_exam import Exam
 
 
 def print_responses(exam: Exam, count: int = 8) -> None:
     """The first responses of an exam, with their rewards."""
-    from grpo_helpers.training.digit_sums import EOS, SYMBOLS
+    from grpo_helpers.training.tasks.digit_sums import EOS, SYMBOLS
 
     width = 2 * exam.prompts.shape[1] + 1
     print(f"{'prompt':{width}} truth   {'response':{width + 8}} reward")

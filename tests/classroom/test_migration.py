@@ -1,12 +1,7 @@
 """A course folder that release 0.1.0 itself made opens whole."""
 
-import io
 import json
-import os
 import shutil
-import subprocess
-import sys
-import tarfile
 
 import pytest
 
@@ -14,7 +9,6 @@ from grpo_helpers.classroom import migration
 from tests.classroom.handins import (
     SAMPLE_STD,
     SMALL,
-    SOLUTIONS,
     command,
     gradebook,
     grades,
@@ -25,8 +19,8 @@ from tests.classroom.handins import (
     write_solutions,
     zipped,
 )
+from tests.released.first_release import python, unpack
 
-RELEASED = "bbd3283"
 pytestmark = pytest.mark.slow
 
 ESSAY = solved().type("why", "Less noise.")
@@ -47,18 +41,10 @@ BEFORE |= dict.fromkeys(["s04", "s05"], ("", "missing"))
 
 
 def teach_with_the_release(folder):
-    archive = ["git", "archive", RELEASED, "grpo_helpers", "pyproject.toml", "README.md", "LICENSE"]
-    tree = subprocess.run(archive, cwd=SOLUTIONS.parent, capture_output=True)
-    if tree.returncode:
-        pytest.skip(f"needs a clone with the commit {RELEASED}")
-    with tarfile.open(fileobj=io.BytesIO(tree.stdout)) as files:
-        files.extraction_filter = getattr(tarfile, "data_filter", None)
-        files.extractall(folder / "old")
+    tree = unpack(folder / "old")
 
     def old(*arguments):
-        env = {**os.environ, "PYTHONPATH": str(folder / "old")}
-        run = [sys.executable, "-m", "grpo_helpers", *arguments]
-        subprocess.run(run, cwd=lay_out(folder, FILES), env=env, check=True)
+        python(tree, "-m", "grpo_helpers", *arguments, cwd=lay_out(folder, FILES))
 
     old("release", "course", "--source", write_solutions(folder / "solutions"), "--lesson", "1")
     for download in ("week1.zip", "late.zip"):

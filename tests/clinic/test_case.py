@@ -7,7 +7,7 @@ from grpo_helpers.clinic.dice import Dice
 from grpo_helpers.clinic.ids import canonical
 from grpo_helpers.clinic.sound import PARTS
 from grpo_helpers.clinic.task import SYMBOLS, Spelling
-from grpo_helpers.training.sampling import Rollout
+from grpo_helpers.training.batch import Batch
 
 
 def plain_case(**broken):
@@ -26,7 +26,7 @@ def test_ids_in_other_scripts_stay_apart():
 def test_the_reward_counts_letters_in_place_and_the_ending():
     responses = ["ab....", "ab!...", "abc...", "a.....", "ababab", "......"]
     tokens = torch.tensor([[SYMBOLS.index(symbol) for symbol in text] for text in responses])
-    rollout = Rollout(torch.zeros(6, 1, dtype=torch.long), tokens, tokens, tokens, 6)
+    rollout = Batch(torch.zeros(6, 1, dtype=torch.long), tokens, tokens, tokens, 6)
     assert (Spelling().reward(rollout) - 1000).tolist() == [1, 1, 0.625, 0.375, 0.625, 0]
 
 

@@ -23,7 +23,8 @@ SHORTER = {
     "07": {
         "task = Reasoning(working=0.1)": """
 from dataclasses import replace
-from grpo_helpers.training import comparison, reasoning_task
+from grpo_helpers.training.methods import comparison
+from grpo_helpers.training.tasks import reasoning as reasoning_task
 comparison.STEPS = 2
 for name, size in reasoning_task.PRESETS.items():
     few = replace(size.settings, steps=2)
@@ -58,9 +59,9 @@ def test_the_device_refuses_what_a_real_one_does(kind, tmp_path):
 
 SEEDING = """
 from grpo_helpers.training.device import seeded
-from grpo_helpers.training.held_out import examine
-from grpo_helpers.training.reasoning_task import Reasoning
-from grpo_helpers.training.transformer import Transformer
+from grpo_helpers.training.tasks.reasoning_exam import examine
+from grpo_helpers.training.tasks.reasoning import Reasoning
+from grpo_helpers.training.policies.transformer import Transformer
 
 def draws():
     return torch.rand(2).tolist() + torch.rand(2, device=KIND).tolist()

@@ -106,8 +106,8 @@ def test_a_check_on_a_new_kernel_points_to_the_set_up_cell(tmp_path):
 
 
 def test_a_slow_cell_shows_progress_and_an_interrupt_leaves_a_line_and_the_curves(run):
-    run("from grpo_helpers.training.loop import train")
-    run("from grpo_helpers.training.abc_task import Abc")
+    run("from grpo_helpers.training.trainer import train")
+    run("from grpo_helpers.training.tasks.abc import Abc")
     run("from grpo_helpers.views.runs import LivePlot")
     for on_step in ("None", "LivePlot()"):
         stopped = run(f"train(Abc(), steps=9999, on_step={on_step})", "0 of 9999")

@@ -10,8 +10,8 @@ import torch
 from grpo_helpers.reference.advantages import grpo_advantages
 from grpo_helpers.reference.loss import grpo_loss
 from grpo_helpers.reference.variants import overlong_penalty, variant_loss
+from grpo_helpers.training.objectives import VARIANTS
 from grpo_helpers.training.settings import Settings
-from grpo_helpers.training.variants import VARIANTS
 
 pytestmark = pytest.mark.slow
 

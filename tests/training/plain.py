@@ -4,8 +4,9 @@ import torch
 from torch import nn
 
 from grpo_helpers.reference.step import summary, update
-from grpo_helpers.training.policy import Policy
-from grpo_helpers.training.sampling import Rollout, draw
+from grpo_helpers.training.batch import Batch
+from grpo_helpers.training.policies.base import Policy
+from grpo_helpers.training.samplers import draw
 
 
 class PlainTransformer(Policy):
@@ -33,16 +34,19 @@ class PlainTransformer(Policy):
 def plain_sample(policy, prompts, group_size, temperature, mask_fn):
     """Every row is run in full for every token, whether it has ended or not."""
     prompts = prompts.repeat_interleave(group_size, 0)
-    luck = torch.rand(len(prompts), policy.max_length, device=prompts.device)
-    tokens, entropy = torch.zeros_like(luck, dtype=torch.long), torch.zeros_like(luck)
+    uniforms = torch.rand(len(prompts), policy.max_length, device=prompts.device)
+    tokens, entropy = torch.zeros_like(uniforms, dtype=torch.long), torch.zeros_like(uniforms)
+    logp = torch.zeros_like(uniforms)
     for t in range(policy.max_length):
         probs = (policy(prompts, tokens)[:, t].float() / temperature).softmax(-1)
-        tokens[:, t] = draw(probs, luck[:, t])
+        tokens[:, t] = draw(probs, uniforms[:, t])
+        logp[:, t] = torch.distributions.Categorical(probs).log_prob(tokens[:, t])
         entropy[:, t] = torch.distributions.Categorical(probs).entropy()
     mask = mask_fn(tokens, policy.eos_id)
     used = mask.any(0)
     tokens, entropy = tokens.masked_fill(~mask, policy.eos_id), entropy * mask
-    return Rollout(prompts, tokens[:, used], mask[:, used], entropy[:, used], group_size)
+    more = {"ended": (tokens == policy.eos_id).any(1), "sampler_logp": (logp * mask)[:, used]}
+    return Batch(prompts, tokens[:, used], mask[:, used], entropy[:, used], group_size, **more)
 
 
 def plain_step(

@@ -1,6 +1,7 @@
 """The run of lesson 04, the effects that the lesson claims, and runs that go wrong."""
 
 import csv
+import json
 
 import numpy as np
 import pytest
@@ -9,11 +10,11 @@ from click.testing import CliRunner
 
 from grpo_helpers.cli import main
 from grpo_helpers.reference.loss import grpo_loss
-from grpo_helpers.training.abc_task import Abc
 from grpo_helpers.training.device import DeviceError, pick_device
 from grpo_helpers.training.guard import TrainingDiverged
-from grpo_helpers.training.loop import train
 from grpo_helpers.training.settings import Parts
+from grpo_helpers.training.tasks.abc import Abc
+from grpo_helpers.training.trainer import train
 
 
 def command(*args):
@@ -92,11 +93,11 @@ def test_nan_stops_the_run_and_is_located(parts, quantity):
         train(Abc(), parts)
 
 
-def test_the_command_keeps_the_steps_before_a_nan(tmp_path, monkeypatch):
-    factors, reward = iter([1, 1, torch.nan]), Abc.reward
-    monkeypatch.setattr(Abc, "reward", lambda self, rollout: reward(self, rollout) * next(factors))
+def test_the_command_keeps_the_steps_before_an_infinity(tmp_path, monkeypatch):
+    factors, reward = iter([0, 0, torch.inf]), Abc.reward
+    monkeypatch.setattr(Abc, "reward", lambda self, rollout: reward(self, rollout) + next(factors))
     result = command("abc", "--out", tmp_path)
-    assert result.exit_code == 1 and "step 3: NaN in the rewards" in result.output
+    assert result.exit_code == 1 and "step 3: infinity in the rewards" in result.output
     assert len((tmp_path / "metrics.csv").read_text().splitlines()) == 3
 
 
@@ -108,6 +109,11 @@ def test_the_command_writes_a_row_for_each_step_and_a_plot(tmp_path, monkeypatch
         rows = list(csv.DictReader((folder / "metrics.csv").read_text().splitlines()))
         assert [row["step"] for row in rows] == ["1", "2", "3"]
         assert {"reward", "length", "loss", "kl", "clipfrac", "entropy"} <= rows[0].keys()
+        samples = [*map(json.loads, (folder / "samples.jsonl").read_text().splitlines())]
+        first = [sample["reward"] for sample in samples if sample["step"] == 1]
+        assert len(samples) == 3 * 64 and np.mean(first) == pytest.approx(
+            float(rows[0]["reward"]), abs=1e-5
+        )
         assert (folder / "curves.png").read_bytes().startswith(b"\x89PNG")
 
 

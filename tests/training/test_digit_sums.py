@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from grpo_helpers.training import digit_sums
 from grpo_helpers.training.device import seeded
-from grpo_helpers.training.warm_start import examples
+from grpo_helpers.training.tasks import digit_sums
+from grpo_helpers.training.tasks.warm_start import examples
 
 PROMPT = torch.tensor([[3, 1, 4, 1, 5]])
 

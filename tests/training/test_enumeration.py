@@ -6,13 +6,14 @@ from torch.testing import assert_close
 
 from grpo_helpers.reference.advantages import grpo_advantages
 from grpo_helpers.reference.variants import AGGREGATIONS, overlong_penalty, variant_loss
-from grpo_helpers.training.bandit_tasks import ManyAnswers
+from grpo_helpers.training.analysis.enumeration import Enumeration
+from grpo_helpers.training.batch import Batch
 from grpo_helpers.training.device import seeded
-from grpo_helpers.training.enumeration import Enumeration
-from grpo_helpers.training.loop import train
-from grpo_helpers.training.rambling_task import Rambler, Rambling, sample_at_once
-from grpo_helpers.training.sampling import Rollout, sample, score
+from grpo_helpers.training.samplers import sample, score
 from grpo_helpers.training.settings import Parts
+from grpo_helpers.training.tasks.bandits import ManyAnswers
+from grpo_helpers.training.tasks.rambling import Rambler, Rambling, sample_at_once
+from grpo_helpers.training.trainer import train
 
 
 def group_loss(aggregation, scale_std=True, buffer=None):
@@ -95,7 +96,7 @@ def test_the_penalty_loses_to_the_mean_by_response_once_most_answers_are_right()
 def test_the_chain_rule_gives_the_gradient_of_the_real_policy(tiny):
     rows, loss = torch.tensor([0, 3, 5, 6]), group_loss("grpo")
     tokens, mask = tiny.tokens[rows], tiny.mask[rows]
-    logp = score(tiny.policy, Rollout(tokens[:, :1] * 0, tokens, mask, mask * 0.0, 4))
+    logp = score(tiny.policy, Batch(tokens[:, :1] * 0, tokens, mask, mask * 0.0, 4))
     (direct,) = torch.autograd.grad(-loss(logp, tiny.rewards[rows], mask), tiny.policy.logits)
     assert_close(tiny.gradients(loss, rows[None])[0].float(), direct)
 
@@ -122,7 +123,7 @@ def test_a_copy_in_a_shared_table_gets_the_updates_of_a_run_of_its_own():
         def scripted(policy, prompts, group_size, *_):
             tokens = (torch.arange(64) * 5 % 29).repeat(runs)[:, None]
             prompts = prompts.repeat_interleave(group_size, 0)
-            return Rollout(prompts, tokens, tokens >= 0, tokens * 0.0, group_size)
+            return Batch(prompts, tokens, tokens >= 0, tokens * 0.0, group_size)
 
         return train(task, Parts(sample_fn=scripted), steps=2, device="cpu").policy.logits
 

@@ -1,6 +1,6 @@
 import pytest
 
-from grpo_helpers.training.memory_budget import Setup, gigabytes
+from grpo_helpers.training.analysis.memory_budget import Setup, gigabytes
 
 
 def weights(method, setup):

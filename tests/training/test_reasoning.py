@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from grpo_helpers.reference.pass_rates import pass_at_k
-from grpo_helpers.training.comparison import LEARNING_RATES, Comparison
-from grpo_helpers.training.held_out import examine
-from grpo_helpers.training.loop import train
-from grpo_helpers.training.reasoning_task import Reasoning
+from grpo_helpers.training.methods.comparison import LEARNING_RATES, Comparison
+from grpo_helpers.training.tasks.reasoning import Reasoning
+from grpo_helpers.training.tasks.reasoning_exam import examine
+from grpo_helpers.training.trainer import train
 
 TASK = Reasoning()
 

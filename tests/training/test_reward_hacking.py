@@ -10,10 +10,10 @@ import torch
 from grpo_helpers.reference.advantages import grpo_advantages
 from grpo_helpers.reference.rewards import math_accuracy_reward
 from grpo_helpers.training.device import seeded
-from grpo_helpers.training.loop import train
-from grpo_helpers.training.phrasing_task import Phrasing
 from grpo_helpers.training.settings import Parts
-from grpo_helpers.training.sums_task import Sums, questions
+from grpo_helpers.training.tasks.phrasing import Phrasing
+from grpo_helpers.training.tasks.sums import Sums, questions
+from grpo_helpers.training.trainer import train
 
 SEEDS = range(5)
 

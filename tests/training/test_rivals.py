@@ -3,16 +3,16 @@ import torch
 from torch.testing import assert_close
 
 from grpo_helpers.reference.gae import gae_advantages
-from grpo_helpers.training.abc_task import Abc
-from grpo_helpers.training.comparison import Comparison
+from grpo_helpers.training.analysis.peak_memory import PeakMemory
 from grpo_helpers.training.device import seeded
-from grpo_helpers.training.loop import train
-from grpo_helpers.training.peak_memory import PeakMemory
-from grpo_helpers.training.ppo import Ppo
-from grpo_helpers.training.preferences import Dpo, pairs
-from grpo_helpers.training.reasoning_task import Reasoning
-from grpo_helpers.training.sampling import sample
+from grpo_helpers.training.methods.comparison import Comparison
+from grpo_helpers.training.methods.dpo import Dpo, pairs
+from grpo_helpers.training.methods.ppo import Ppo
+from grpo_helpers.training.samplers import sample
 from grpo_helpers.training.settings import Parts
+from grpo_helpers.training.tasks.abc import Abc
+from grpo_helpers.training.tasks.reasoning import Reasoning
+from grpo_helpers.training.trainer import train
 
 
 @pytest.fixture

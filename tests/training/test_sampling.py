@@ -5,8 +5,8 @@ import torch
 from torch.testing import assert_close
 
 from grpo_helpers.training.device import seeded
-from grpo_helpers.training.policy import Policy
-from grpo_helpers.training.sampling import draw, sample, score
+from grpo_helpers.training.policies.base import Policy
+from grpo_helpers.training.samplers import draw, sample, score
 
 
 class Fixed(Policy):
@@ -21,9 +21,9 @@ class Fixed(Policy):
 
 
 def test_draw_follows_the_probabilities_and_never_picks_an_impossible_token():
-    luck = torch.cat([torch.arange(1023) / 1024, torch.tensor([1 - 2**-24])])
-    probs = torch.tensor([0, 0.5, 0, 0.375, 0.125, 0]).expand(len(luck), -1)
-    assert draw(probs, luck).bincount(minlength=6).tolist() == [0, 512, 0, 384, 128, 0]
+    uniforms = torch.cat([torch.arange(1023) / 1024, torch.tensor([1 - 2**-24])])
+    probs = torch.tensor([0, 0.5, 0, 0.375, 0.125, 0]).expand(len(uniforms), -1)
+    assert draw(probs, uniforms).bincount(minlength=6).tolist() == [0, 512, 0, 384, 128, 0]
 
 
 def test_sampler_and_scorer_agree_about_temperature():

@@ -5,12 +5,12 @@ import torch
 from torch.testing import assert_close
 
 from grpo_helpers.reference.tokens import completion_mask
-from grpo_helpers.training import sampling
-from grpo_helpers.training.abc_task import Abc
+from grpo_helpers.training import samplers
 from grpo_helpers.training.device import pick_device, seeded
-from grpo_helpers.training.loop import train
+from grpo_helpers.training.policies.transformer import Transformer
 from grpo_helpers.training.settings import Parts
-from grpo_helpers.training.transformer import Transformer
+from grpo_helpers.training.tasks.abc import Abc
+from grpo_helpers.training.trainer import train
 from tests.training.plain import PlainTransformer, plain_sample, plain_step
 
 VOCAB, EOS, PROMPT, LIMIT = 6, 5, 3, 20
@@ -31,10 +31,11 @@ def assert_same_rollout(policy, group_size=8, temperature=1.0, prompts=4):
     prompts = some_tokens(prompts, PROMPT).to(policy.embed.weight.device)
     arguments = prompts, group_size, temperature, completion_mask
     with seeded(2, prompts.device):
-        fast = sampling.sample(policy, *arguments)
+        fast = samplers.sample(policy, *arguments)
     with seeded(2, prompts.device):
         plain = plain_sample(PlainTransformer(policy), *arguments)
-    assert_close(vars(fast), vars(plain))
+    for name in ("prompts", "tokens", "mask", "entropy", "ended", "sampler_logp"):
+        assert_close(getattr(fast, name), getattr(plain, name))
     return fast
 
 
@@ -61,9 +62,9 @@ def test_the_cache_gives_the_logits_of_running_the_whole_sequence_again(policy):
             assert_close(logits, expected[:, t])
 
 
-@pytest.mark.parametrize("drop_share", [0.0, sampling.DROP_SHARE, 1.0])
+@pytest.mark.parametrize("drop_share", [0.0, samplers.DROP_SHARE, 1.0])
 def test_dropping_finished_rows_changes_no_sample(policy, monkeypatch, drop_share):
-    monkeypatch.setattr(sampling, "DROP_SHARE", drop_share)
+    monkeypatch.setattr(samplers, "DROP_SHARE", drop_share)
     batches = []
     policy.head.register_forward_pre_hook(
         lambda _, args: batches.append(len(args[0])) if args[0].ndim == 2 else None
@@ -77,9 +78,9 @@ def test_dropping_finished_rows_changes_no_sample(policy, monkeypatch, drop_shar
 def test_asking_seldom_who_has_ended_as_on_a_gpu_changes_no_sample(
     policy, monkeypatch, group_size, prompts
 ):
-    interval = sampling.sync_interval(torch.device("cuda"))
+    interval = samplers.sync_interval(torch.device("cuda"))
     assert interval > 1
-    monkeypatch.setattr(sampling, "sync_interval", lambda _: interval)
+    monkeypatch.setattr(samplers, "sync_interval", lambda _: interval)
     assert_same_rollout(policy, group_size, prompts=prompts)
 
 

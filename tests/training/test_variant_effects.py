@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from grpo_helpers.training.bandit_tasks import ManyAnswers, MixedBag, TugOfWar, side_by_side
-from grpo_helpers.training.rambling_task import Rambling
-from grpo_helpers.training.table_task import over_seeds
+from grpo_helpers.training.tasks.bandits import ManyAnswers, MixedBag, TugOfWar, side_by_side
+from grpo_helpers.training.tasks.rambling import Rambling
+from grpo_helpers.training.tasks.tables import over_seeds
 from grpo_helpers.views.variants import at_samples
 
 pytestmark = pytest.mark.slow

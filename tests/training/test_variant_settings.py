@@ -1,4 +1,4 @@
-"""What the variants' settings do to the one loop."""
+"""What the variants' settings do to the trainer."""
 
 import pytest
 import torch
@@ -7,14 +7,13 @@ from grpo_helpers.reference.advantages import grpo_advantages
 from grpo_helpers.reference.loss import grpo_loss
 from grpo_helpers.reference.tokens import completion_mask
 from grpo_helpers.reference.variants import informative_groups, variant_loss
-from grpo_helpers.training.abc_task import Abc
-from grpo_helpers.training.bandit_tasks import Bandit, MixedBag
+from grpo_helpers.training.batch import Batch
 from grpo_helpers.training.guard import TrainingDiverged
-from grpo_helpers.training.loop import train
-from grpo_helpers.training.rambling_task import Rambling
-from grpo_helpers.training.resampling import resampled
-from grpo_helpers.training.sampling import Rollout
 from grpo_helpers.training.settings import Parts, Settings
+from grpo_helpers.training.tasks.abc import Abc
+from grpo_helpers.training.tasks.bandits import Bandit, MixedBag
+from grpo_helpers.training.tasks.rambling import Rambling
+from grpo_helpers.training.trainer import train
 
 EOS = 9
 
@@ -84,20 +83,20 @@ def test_an_unknown_variant_lists_the_known_ones():
 def rollout(prompts, tokens):
     prompts, tokens = torch.tensor(prompts).repeat_interleave(2)[:, None], torch.tensor(tokens)
     mask = completion_mask(tokens, EOS)
-    return Rollout(prompts, tokens, mask, mask * 0.5, 2)
+    return Batch(prompts, tokens, mask, mask * 0.5, 2)
 
 
 def test_a_replacement_brings_its_prompt_and_reward_and_widens_the_padding():
     first = rollout([1, 2], [[3, EOS], [4, EOS], [5, 5], [EOS, EOS]])
-    fresh = rollout([7], [[6, 6, EOS], [6, 6, 6]]), torch.tensor([0.0, 2.0])
-    rewards = torch.tensor([1.0, 1.0, 1.0, 0.0])
-    merged, kept = resampled(first, rewards, lambda _: fresh, informative_groups, 3, EOS)
+    fresh = rollout([7], [[6, 6, EOS], [6, 6, 6]])
+    first.rewards, fresh.rewards = torch.tensor([1.0, 1.0, 1.0, 0.0]), torch.tensor([0.0, 2.0])
+    merged = first.with_rows(torch.tensor([True, True, False, False]), fresh, EOS)
     assert merged.prompts.flatten().tolist() == [7, 7, 2, 2]
     assert merged.tokens.tolist() == [[6, 6, EOS], [6, 6, 6], [5, 5, EOS], [EOS, EOS, EOS]]
     assert merged.lengths.tolist() == [3, 3, 2, 1]
     assert torch.equal(merged.entropy, merged.mask * 0.5)
-    assert kept.tolist() == [0, 2, 1, 0]
-    assert rewards.tolist() == [1, 1, 1, 0] and first.tokens[0].tolist() == [3, EOS]
+    assert merged.rewards.tolist() == [0, 2, 1, 0]
+    assert first.rewards.tolist() == [1, 1, 1, 0] and first.tokens[0].tolist() == [3, EOS]
 
 
 def test_with_nothing_to_learn_the_replacements_end_and_are_all_counted():
@@ -129,9 +128,9 @@ def test_the_penalty_reaches_the_advantages_but_neither_the_filter_nor_the_recor
     assert (lengths > 24).any() and row["reward"] == row["no_signal"] == 1
 
 
-def test_a_nan_reward_stops_the_run_even_if_its_group_is_replaced():
+def test_an_infinite_reward_stops_the_run_even_if_its_group_is_replaced():
     task = MixedBag()
     honest = task.reward
-    task.reward = lambda drawn: honest(drawn) * (torch.nan if len(drawn.tokens) == 64 else 1)
-    with pytest.raises(TrainingDiverged, match="step 1: NaN in the rewards"):
+    task.reward = lambda drawn: honest(drawn) + (torch.inf if len(drawn.tokens) == 64 else 0)
+    with pytest.raises(TrainingDiverged, match="step 1: infinity in the rewards"):
         train(task, steps=1, resample=2)

@@ -1,4 +1,4 @@
-from grpo_helpers.training.memory_budget import Setup
+from grpo_helpers.training.analysis.memory_budget import Setup
 from grpo_helpers.views.memory import memory_figure
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from grpo_helpers.reference.advantages import grpo_advantages
-from grpo_helpers.training.loop import train
-from grpo_helpers.training.phrasing_task import Phrasing
+from grpo_helpers.training.tasks.phrasing import Phrasing
+from grpo_helpers.training.trainer import train
 from grpo_helpers.views.rewards import gap_figure, noise_figure, noise_widget, verdict_table
 
 

@@ -8,11 +8,11 @@ from functools import partial
 import pytest
 import torch
 
-from grpo_helpers.training.llm.errors import LlmError
-from grpo_helpers.training.llm.fingerprint import fingerprint
-from grpo_helpers.training.llm.loop import LlmTrainer
-from grpo_helpers.training.llm.model import load
-from grpo_helpers.training.llm.settings import LlmParts
+from grpo_helpers.training.errors import LlmError
+from grpo_helpers.training.fine_tuning import LlmTrainer
+from grpo_helpers.training.fingerprint import fingerprint
+from grpo_helpers.training.policies.pretrained import load
+from grpo_helpers.training.settings import LlmParts
 from tests.training.llm.models import PROBLEMS, SEVENS, tiny_settings
 
 CELL = """
@@ -72,7 +72,7 @@ def test_the_arguments_of_a_partial_count():
 
 @pytest.mark.slow
 def test_another_process_gets_the_same_fingerprint():
-    imports = "from grpo_helpers.training.llm.fingerprint import fingerprint"
+    imports = "from grpo_helpers.training.fingerprint import fingerprint"
     code = f"{CELL}\n{imports}\nprint(fingerprint(dict(reward_fn=reward)))"
     said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert said.stdout.strip() == str(of_cell(CELL))
@@ -117,7 +117,7 @@ def test_a_reward_that_keeps_a_log_is_still_the_same_reward(tmp_path):
     train(tmp_path, parts)
     assert len(train(tmp_path, parts, steps=2).metrics) == 2
     log.clear()
-    assert train(tmp_path, parts, steps=2).status().startswith("Finished")
+    assert train(tmp_path, parts, steps=2).saved.status.startswith("Finished")
 
 
 @pytest.mark.slow

@@ -1,8 +1,10 @@
+import json
 import os
 import re
 import socket
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -10,22 +12,27 @@ import torch
 
 from grpo_helpers.exercises.l08_real_model.trl_config import TRL_DEFAULTS
 from grpo_helpers.reference.advantages import grpo_advantages
+from grpo_helpers.reference.rewards import combined_reward
 from grpo_helpers.reference.trl_settings import trl_config
-from grpo_helpers.reference.variants import variant_loss
-from grpo_helpers.training.llm.in_trl import run_keywords
-from grpo_helpers.training.llm.parity import against_trl
-from grpo_helpers.training.llm.settings import LlmSettings
-from grpo_helpers.training.llm.tiny import save_tiny_model
-from grpo_helpers.training.settings import Settings
-from grpo_helpers.training.variants import VARIANTS
+from grpo_helpers.reference.variants import overlong_penalty, variant_loss
+from grpo_helpers.training.objectives import VARIANTS
+from grpo_helpers.training.policies.pretrained import load
+from grpo_helpers.training.policies.tiny import save_tiny_model
+from grpo_helpers.training.rewards import Reward
+from grpo_helpers.training.settings import LlmParts, LlmSettings, Settings
+from grpo_helpers.training.tasks.chat import Chat
+from grpo_helpers.training.trl.config import loss_keywords, run_keywords, trl_reward, trl_task
+from grpo_helpers.training.trl.parity import against_trl
+from tests.cli.test_train_llm import REWARDS
+from tests.training.llm.models import PROBLEMS, draw_batch, tiny_settings
 
 pytestmark = pytest.mark.slow
 
 SCRIPT = Path(__file__).parents[3] / "examples" / "train_with_trl.py"
 
 
-def course_loss(method):
-    settings = Settings(**VARIANTS[method])
+def course_loss(method, **changes):
+    settings = Settings(**VARIANTS[method], **changes)
 
     def loss(logp, old_logp, ref_logp, rewards, mask):
         advantages = grpo_advantages(rewards, 8, settings.scale_std)
@@ -52,6 +59,50 @@ def test_the_comparison_notices_one_missing_keyword(method, left_out):
     assert against_trl(keywords, course_loss(method))["gradient_gap"] > 1e-2
 
 
+@pytest.mark.parametrize(
+    ("variant", "changes"), [*((name, {}) for name in VARIANTS), ("grpo", {"kl_correction": True})]
+)
+def test_every_variant_has_the_same_gradient_in_trl(variant, changes):
+    keywords = loss_keywords(Settings(**VARIANTS[variant], **changes))
+    assert against_trl(keywords, course_loss(variant, **changes))["gradient_gap"] < 1e-4
+
+
+def test_trl_gets_the_tokens_and_the_rewards_that_our_trainer_does():
+    from tokenizers.processors import TemplateProcessing
+
+    settings = tiny_settings(**VARIANTS["dapo"])
+    rewards = [
+        Reward(lambda prompts, completions: [*map(len, map(str.__add__, prompts, completions))], 2)
+    ]
+    llm, (_, batch) = load(settings, "cpu"), draw_batch(load(settings, "cpu"), settings)
+    # Like Llama's, this tokenizer begins every text with a token that the template writes too.
+    llm.tokenizer.backend_tokenizer.post_processor = TemplateProcessing(
+        "<turn> $A", special_tokens=[("<turn>", 2)]
+    )
+    data, (own, overlong), more = trl_task(llm.model, llm.tokenizer, PROBLEMS, rewards, settings)
+    assert llm.tokenizer(text=list(data["prompt"])[:3])["input_ids"] == [
+        p.ids for p in batch.prompts[::4]
+    ]
+    given = {
+        "row": [0] * 4 + [1] * 4 + [2] * 4,
+        "completion_ids": batch.unpadded(),
+        "trainer_state": None,
+    }
+    ours = Chat(llm, PROBLEMS, settings, LlmParts(rewards=rewards)).reward(batch)
+    assert more == {"reward_weights": [2, 1]} and [2 * r for r in own(**given)] == ours.tolist()
+    assert overlong(**given) == overlong_penalty(batch.lengths, 8, 2).tolist()
+
+
+def test_sgd_and_a_partial_as_the_reward_carry_over():
+    from trl import GRPOConfig
+
+    keywords = run_keywords(LlmSettings(optimizer="sgd"), torch.device("cpu"))
+    assert GRPOConfig("unused", **keywords).optim == "sgd"
+    reward = trl_reward(partial(combined_reward))
+    assert reward.__name__ == "combined_reward"
+    assert reward([[{"content": "<answer>2</answer>"}]], ["2"]) == [1.1]
+
+
 def test_the_exercise_knows_the_installed_defaults():
     from trl import GRPOConfig
 
@@ -69,7 +120,8 @@ def test_a_step_has_the_same_responses_on_any_number_of_processes(processes, siz
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
-def test_accelerate_launch_trains_one_adapter_in_two_processes(tmp_path):
+@pytest.mark.parametrize("own_task", [False, True])
+def test_accelerate_launch_trains_one_adapter_in_two_processes(tmp_path, own_task):
     from safetensors.torch import load_file
 
     # With the tags as tokens, a random model sometimes earns the format reward.
@@ -82,6 +134,15 @@ def test_accelerate_launch_trains_one_adapter_in_two_processes(tmp_path):
     launch = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu"]
     launch += ["--num_processes=2", "--main_process_ip=127.0.0.1", f"--main_process_port={port}"]
     script = [str(SCRIPT), "--cpu", "--steps=2", f"--model={model}", f"--out={tmp_path}"]
+    if own_task:
+        (tmp_path / "mine.py").write_text(REWARDS)
+        (tmp_path / "neighbour.py").write_text("SCALE = 1")
+        rows = [{"prompt": f"{n} + 1", "label": "7", "mixed": [n, "a"]} for n in range(1, 6)]
+        (tmp_path / "data.json").write_text(json.dumps(rows))
+        script += [f"--data={tmp_path}/data.json", "--variant=dapo", "--max-new-tokens=10"]
+        script += [f"--reward={tmp_path}/mine.py:{name}" for name in ("digits", "short")]
+    else:
+        script += ["--method=dr_grpo"]
     env = {**os.environ, "HF_HUB_OFFLINE": "1", "GLOO_SOCKET_IFNAME": "lo"}
     done = subprocess.run([*launch, *script], env=env, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr

@@ -4,17 +4,25 @@ from dataclasses import replace
 import pytest
 import torch
 
+from grpo_helpers.datasets.problems import Problem
 from grpo_helpers.reference.variants import variant_loss
-from grpo_helpers.training.device import pick_device, seeded
+from grpo_helpers.training import fine_tuning
+from grpo_helpers.training.device import pick_device
+from grpo_helpers.training.errors import LlmError
+from grpo_helpers.training.fine_tuning import LlmTrainer
 from grpo_helpers.training.guard import TrainingDiverged
-from grpo_helpers.training.llm import loop
-from grpo_helpers.training.llm.errors import LlmError
-from grpo_helpers.training.llm.loop import LlmTrainer
-from grpo_helpers.training.llm.model import load, load_pretrained
-from grpo_helpers.training.llm.problems import Problem
-from grpo_helpers.training.llm.rollouts import sample
-from grpo_helpers.training.llm.settings import LlmParts, linear_decay
-from tests.training.llm.models import PROBLEMS, SEVENS, flat, moved, plain_scores, tiny_settings
+from grpo_helpers.training.objectives import VARIANTS
+from grpo_helpers.training.policies.pretrained import load, load_pretrained
+from grpo_helpers.training.settings import LlmParts, linear_decay
+from tests.training.llm.models import (
+    PROBLEMS,
+    SEVENS,
+    draw_batch,
+    flat,
+    moved,
+    plain_scores,
+    tiny_settings,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -58,10 +66,10 @@ def test_micro_batches_make_the_updates_of_one_plain_batch(aggregation, size):
     ours, plain = moved(settings), moved(settings)
     chats, advantages = [*map(PROBLEMS.chat, PROBLEMS.train[:3])], torch.linspace(-1, 1, 12)
     start = flat(ours.adapter_weights().values()).clone()
-    with seeded(0):
-        rollout = sample(ours, chats, settings)
+    _, rollout = draw_batch(ours, settings)
+    rollout.advantages = advantages
     assert len(rollout.mask.sum(1).unique()) > 2
-    learnt = LlmTrainer(ours, PROBLEMS, settings).learn(rollout, advantages)
+    learnt = LlmTrainer(ours, PROBLEMS, settings).learn(rollout)
 
     optimizer = torch.optim.SGD(plain.adapter_weights().values(), lr=0.3)
     old = plain_scores(plain, chats, rollout.tokens)
@@ -90,22 +98,28 @@ def test_loss_scaling_leaves_the_gradient_as_it_is():
     assert norms[1] == pytest.approx(norms[0], rel=0.02)
 
 
-def test_a_run_that_was_cut_off_ends_exactly_as_an_unbroken_one(tmp_path, monkeypatch):
+@pytest.mark.parametrize("variant", ["grpo", "dapo"])
+def test_a_run_that_was_cut_off_ends_exactly_as_an_unbroken_one(tmp_path, monkeypatch, variant):
     def lose_session(trainer):
         if len(trainer.metrics) == 3:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(loop, "SAVE_EVERY", 0)
-    settings = tiny_settings(steps=6, lr=0.02, schedule=linear_decay)
-    whole = trainer_for(settings)
+    monkeypatch.setattr(fine_tuning, "SAVE_EVERY", 0)
+    settings = tiny_settings(steps=6, lr=0.02, schedule=linear_decay, **VARIANTS[variant])
+    whole = trainer_for(settings, folder=tmp_path / "whole")
     whole.train()
     with pytest.raises(KeyboardInterrupt):
         trainer_for(settings, folder=tmp_path).train(lose_session)
     (tmp_path / "checkpoint.pt.partial").write_bytes(b"cut off while saving")
+    with (tmp_path / "samples.jsonl").open("a") as samples:
+        samples.write('{"step": 4}\n{"step": 5, "prom')
     resumed = trainer_for(settings, folder=tmp_path)
     assert len(resumed.metrics) == 3
     resumed.train()
     assert resumed.metrics == whole.metrics
+    assert (tmp_path / "samples.jsonl").read_text() == (
+        tmp_path / "whole/samples.jsonl"
+    ).read_text()
     assert torch.equal(flat(resumed.weights.values()), flat(whole.weights.values()))
 
 
@@ -129,7 +143,7 @@ def test_another_run_or_a_damaged_checkpoint_is_refused_and_kept(tmp_path):
     saved = path.read_bytes()
     with pytest.raises(LlmError, match="beta was 0.04 and is now 0.1; seed was 0 and is now 1"):
         trainer_for(replace(settings, beta=0.1), folder=tmp_path, seed=1)
-    with pytest.raises(LlmError, match="prompts and answers was"):
+    with pytest.raises(LlmError, match="prompts and answers have changed"):
         LlmTrainer(load(settings, "cpu"), replace(PROBLEMS, system=""), settings, folder=tmp_path)
     assert path.read_bytes() == saved
     longer = replace(settings, steps=5, micro_batch_size=1, precision="float16")
@@ -152,9 +166,9 @@ def test_a_folder_that_cannot_be_written_is_explained(tmp_path):
         trainer_for(tiny_settings(), folder=tmp_path / "file" / "run").train()
 
 
-def test_nan_stops_the_run_before_it_reaches_the_weights():
-    trainer = trainer_for(tiny_settings(), LlmParts(reward_fn=lambda *_: math.nan))
-    with pytest.raises(TrainingDiverged, match="step 1: NaN in the rewards"):
+def test_infinity_stops_the_run_before_it_reaches_the_weights():
+    trainer = trainer_for(tiny_settings(), LlmParts(reward_fn=lambda *_: math.inf))
+    with pytest.raises(TrainingDiverged, match="step 1: infinity in the rewards"):
         trainer.train()
     assert flat(trainer.weights.values()).isfinite().all()
 

@@ -6,9 +6,10 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from grpo_helpers.training.llm import errors, model
-from grpo_helpers.training.llm.errors import LlmError, memory_advice
-from grpo_helpers.training.llm.settings import LlmSettings, preset_for
+from grpo_helpers.training import errors
+from grpo_helpers.training.errors import LlmError, memory_advice
+from grpo_helpers.training.policies import pretrained as model
+from grpo_helpers.training.settings import LlmSettings, preset_for
 from tests.training.llm.models import folder, tiny_settings
 
 
@@ -30,7 +31,7 @@ def test_precision_and_preset_follow_the_card(monkeypatch, capability, gigabytes
 
 
 @pytest.mark.parametrize(
-    "bad", [{"top_p": 0}, {"micro_batch_size": 0}, {"precision": "int4"}, {"resample": 2}]
+    "bad", [{"top_p": 0}, {"micro_batch_size": 0}, {"precision": "int4"}, {"resample": -2}]
 )
 def test_bad_settings_are_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):

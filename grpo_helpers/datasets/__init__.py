@@ -1,0 +1,1 @@
+"""Prompts for a real model, built in or read from a file. Loads no torch."""

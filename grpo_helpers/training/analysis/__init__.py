@@ -1,0 +1,1 @@
+"""Exact gradients, and the memory that a method needs."""

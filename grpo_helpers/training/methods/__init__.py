@@ -1,0 +1,1 @@
+"""PPO and DPO as steps of the trainer, and their comparison with GRPO."""

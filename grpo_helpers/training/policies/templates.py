@@ -1,0 +1,47 @@
+"""From a chat to the text that a model reads, and from its tokens back to a reply.
+
+Templates of reasoning models cut the thought out of earlier turns, and some open the next one.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from grpo_helpers.datasets.problems import Chat
+from grpo_helpers.training.errors import LlmError
+
+OPEN, CLOSE = "<think>", "</think>"
+_DISGUISES = {OPEN: "\ue000think\ue001", CLOSE: "\ue000/think\ue001"}  # private-use characters
+
+
+def render(tokenizer: Any, chat: Chat) -> str:
+    """The text up to where the reply begins. A worked example keeps its thought."""
+    from jinja2 import TemplateError
+
+    def swapped(text: str, table: dict[str, str]) -> str:
+        return re.sub("|".join(table), lambda found: table[found[0]], text)
+
+    turns = [{**turn, "content": swapped(turn["content"], _DISGUISES)} for turn in chat]
+    # Some templates close an empty thought unless they are asked for one.
+    options = {"enable_thinking": True} if turns != chat else {}
+    try:
+        text = tokenizer.apply_chat_template(
+            turns, add_generation_prompt=True, tokenize=False, **options
+        )
+    except TemplateError as error:
+        raise LlmError(
+            f"The model's chat template refuses the prompt ({error}). If it has no system "
+            "role, give an empty system prompt."
+        ) from None
+    return swapped(text, {hidden: tag for tag, hidden in _DISGUISES.items()})
+
+
+def reply(tokenizer: Any, prompt: str, ids: Sequence[int], eos_ids: Sequence[int]) -> str:
+    """A response's text, with the `<think>` that the template may have written for it."""
+    hidden = {*eos_ids, *tokenizer.all_special_ids}
+    added = tokenizer.added_tokens_decoder
+    hidden |= {token for token in {*ids} & added.keys() if added[token].special}
+    tags = {token for token in hidden & added.keys() if added[token].content in (OPEN, CLOSE)}
+    opened = re.search(rf"{OPEN}\s*\Z", prompt[-40:])
+    text = tokenizer.decode([token for token in ids if token not in hidden - tags])
+    return opened[0] + text if opened else text

@@ -1,0 +1,1 @@
+"""What a policy is trained on: prompts, a reward and metrics."""

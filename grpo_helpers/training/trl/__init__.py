@@ -1,0 +1,1 @@
+"""The same run in TRL, and the comparison of its loss with ours."""
