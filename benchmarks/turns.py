@@ -1,67 +1,88 @@
-"""Timing our loop and TRL's trainer in turns, so that both meet the same state of the machine."""
+"""One side's turn at a workload, in a process of its own so that its peak memory is its own.
 
-import statistics
+TRL's logging, saving and gradient checkpointing are off, since each would only slow it down.
+"""
+
+import resource
+import sys
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
-from transformers import PrinterCallback, TrainerCallback
+import torch
+from workloads import Workload
 
-
-class Clock(TrainerCallback):
-    """Notes when each step ends and how many tokens it generated. TRL takes it as a callback."""
-
-    def __init__(self, now: Callable[[], float]) -> None:
-        self.now = now
-        self.ends: list[float] = []
-        self.tokens: list[int] = []
-
-    def tick(self, *_: object) -> None:
-        self.ends.append(self.now())
-
-    def on_step_end(self, *_: Any, **__: Any) -> None:
-        self.tick()
-
-    def time_trl(self, trainer: Any) -> None:
-        trainer.remove_callback(PrinterCallback)
-        trainer.add_callback(self)
-        trainer.train()
+from grpo_helpers.training.fine_tuning import LlmTrainer
+from grpo_helpers.training.policies.pretrained import load, load_pretrained, lora_config
+from grpo_helpers.training.settings import LlmParts
+from grpo_helpers.training.trl.config import loss_keywords, run_keywords, train_quietly, trl_task
 
 
 @dataclass(frozen=True)
-class Contest:
-    """Each side runs the given number of steps on the clock, and appends to its `tokens`."""
-
-    ours: Callable[[int, Clock], None]
-    trl: Callable[[int, Clock], None]
-    conditions: dict[str, Any]
-    steps: int
-    rounds: int
-    warm_up: int
-    """Steps at the start of a turn that are not timed; at least one, which covers the set-up."""
+class Turn:
+    seconds: float
+    tokens: float
+    """Both for one timed step."""
+    megabytes: float
+    """The peak of the process, or on CUDA of the card's tensors."""
 
 
-def race(contest: Contest, cpu_time: bool = False) -> dict[str, Any]:
-    """`speedup` is the median over the rounds of TRL's time a step divided by ours."""
-    seconds: dict[str, list[float]] = {"ours": [], "trl": []}
-    tokens: dict[str, list[int]] = {"ours": [], "trl": []}
-    for turn in range(contest.rounds):
-        for side in ("ours", "trl") if turn % 2 else ("trl", "ours"):
-            clock = Clock(time.process_time if cpu_time else time.perf_counter)
-            getattr(contest, side)(contest.warm_up + contest.steps, clock)
-            seconds[side].append((clock.ends[-1] - clock.ends[contest.warm_up - 1]) / contest.steps)
-            tokens[side] += clock.tokens
-        ours, trl = seconds["ours"][-1], seconds["trl"][-1]
-        print(f"round {turn + 1}: ours {ours:.4f} s a step, TRL {trl:.4f} s", flush=True)
-    ratios = [trl / ours for ours, trl in zip(seconds["ours"], seconds["trl"], strict=True)]
-    return {
-        **contest.conditions,
-        "clock": "cpu" if cpu_time else "wall",
-        "tokens_a_step": {side: statistics.mean(counts) for side, counts in tokens.items()},
-        "steps_a_second": {
-            side: round(1 / statistics.median(times), 3) for side, times in seconds.items()
-        },
-        "speedup_range": [round(min(ratios), 2), round(max(ratios), 2)],
-        "speedup": round(statistics.median(ratios), 2),
-    }
+def take_turn(
+    side: str, work: Workload, folder: Path, device: torch.device, threads: int, cpu_time: bool
+) -> Turn:
+    torch.set_num_threads(threads)
+    settings, ends = replace(work.settings, steps=work.warm_up + work.steps), []
+
+    def tick(*_: Any, **__: Any) -> None:
+        ends.append(time.process_time() if cpu_time else time.perf_counter())
+
+    work = replace(work, settings=settings)
+    tokens = ours(work, device, tick) if side == "ours" else in_trl(work, folder, device, tick)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
+    if device.type == "cuda":
+        peak = torch.cuda.max_memory_allocated(device)
+    seconds = ends[-1] - ends[work.warm_up - 1]
+    return Turn(seconds / work.steps, sum(tokens[work.warm_up :]) / work.steps, peak / 1e6)
+
+
+def ours(work: Workload, device: torch.device, tick: Any) -> list[float]:
+    """Returns the tokens generated at each step."""
+    settings, parts = work.settings, LlmParts(rewards=[work.reward])
+    trainer = LlmTrainer(load(settings, device), work.problems, settings, parts)
+    trainer.train(tick)
+    return [row["length"] * settings.prompts * settings.group_size for row in trainer.metrics]
+
+
+def in_trl(work: Workload, folder: Path, device: torch.device, tick: Any) -> list[float]:
+    from transformers import TrainerCallback
+    from trl import GRPOConfig, GRPOTrainer
+
+    settings, tokens = work.settings, []
+    model, tokenizer = load_pretrained(settings, device)
+    in_our_order = work.problems.batch(0, settings.steps * settings.prompts, seed=0)
+    problems = replace(work.problems, train=in_our_order)
+    dataset, (reward,), weights = trl_task(model, tokenizer, problems, [work.reward], settings)
+
+    def counting(**batch: Any) -> Any:
+        tokens.append(sum(map(len, batch["completion_ids"])))
+        return reward(**batch)
+
+    class Clock(TrainerCallback):
+        on_step_end = staticmethod(tick)
+
+    keywords = loss_keywords(settings) | run_keywords(settings, device) | weights
+    keywords |= {"shuffle_dataset": False, "logging_strategy": "no", "disable_tqdm": True}
+    trainer = GRPOTrainer(
+        model,
+        reward_funcs=counting,
+        args=GRPOConfig(str(folder / "out"), **keywords),
+        train_dataset=dataset,
+        processing_class=tokenizer,
+        peft_config=lora_config(settings, model.config),
+        callbacks=[Clock()],
+    )
+    train_quietly(trainer)
+    return tokens

@@ -23,9 +23,10 @@ from grpo_helpers.cli.train import (
 if TYPE_CHECKING:
     import torch
 
-    from grpo_helpers.training.fine_tuning import Evaluation, LlmTrainer
+    from grpo_helpers.training.fine_tuning import LlmTrainer
     from grpo_helpers.training.policies.pretrained import Llm
     from grpo_helpers.training.settings import LlmParts, Settings
+    from grpo_helpers.training.tasks.chat_evaluation import Evaluation
 
 EXERCISES = {
     "pad_fn": "left_pad",
@@ -99,7 +100,7 @@ def _load(settings: Settings, device: torch.device, seed: int) -> Llm:
 
 
 def _train(trainer: LlmTrainer, folder: Path) -> None:
-    from grpo_helpers.training.fine_tuning import comparison
+    from grpo_helpers.training.tasks.chat_evaluation import comparison
 
     path, steps, done = folder / "evaluation.json", trainer.settings.steps, len(trainer.metrics)
     trainer.saved.begin(done, steps)
@@ -129,7 +130,8 @@ def _evaluate_only(
 ) -> None:
     """The data and the reward may differ from those that the adapter was trained with."""
     from grpo_helpers.training import checkpoint
-    from grpo_helpers.training.fine_tuning import LlmTrainer, comparison
+    from grpo_helpers.training.fine_tuning import LlmTrainer
+    from grpo_helpers.training.tasks.chat_evaluation import comparison
 
     if not job.problems.held_out:
         raise click.UsageError("No prompt is held out. Say how many to evaluate with --held-out.")
@@ -170,7 +172,7 @@ def _write(path: Path, trainer: LlmTrainer, results: dict[str, Evaluation]) -> N
 
 def _saved_evaluations(path: Path, done: int) -> dict[str, Evaluation]:
     """Those that hold for a run resumed after `done` steps. What cannot be read is made again."""
-    from grpo_helpers.training.fine_tuning import Evaluation
+    from grpo_helpers.training.tasks.chat_evaluation import Evaluation
 
     try:
         record = json.loads(path.read_text(encoding="utf-8"))

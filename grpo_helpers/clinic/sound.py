@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 
 from grpo_helpers.clinic.card import Card
-from grpo_helpers.reference.advantages import grouped, grpo_advantages
+from grpo_helpers.reference.advantages import grpo_advantages
 from grpo_helpers.reference.batches import micro_batches, share
 from grpo_helpers.reference.loss import kl_term, probability_ratio, response_mean, token_mean
 from grpo_helpers.reference.tokens import completion_mask, is_eos, token_logprobs
+from grpo_helpers.training.rewards import scored_advantages
 
 LARGEST_D = 20.0
 """k3 is far above any cap here, and float32 is far from overflowing."""
@@ -35,13 +36,7 @@ def score(card: Card, logits: Tensor, tokens: Tensor) -> Tensor:
 
 def advantages(card: Card, rewards: Tensor) -> Tensor:
     """rewards [N] -> [N]. NaN stands for a response that could not be scored."""
-    groups = grouped(rewards, card.group_size)
-    result = torch.zeros_like(groups)
-    for row, group in zip(result, groups, strict=True):
-        scored = ~group.isnan()
-        if (count := int(scored.sum())) > 1:
-            row[scored] = grpo_advantages(group[scored], count)
-    return result.flatten()
+    return scored_advantages(grpo_advantages, rewards, card.group_size)
 
 
 def ratio(card: Card, logp: Tensor, old_logp: Tensor) -> Tensor:

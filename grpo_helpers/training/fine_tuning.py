@@ -1,14 +1,13 @@
-"""A real model on the trainer: lesson 08's parts, a folder to resume from, and evaluation."""
+"""A real model on the trainer: lesson 08's parts, and a folder to resume from."""
 
 import inspect
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -20,13 +19,13 @@ from grpo_helpers.training import sample_log
 from grpo_helpers.training.batch import Batch
 from grpo_helpers.training.checkpoint import RunFolder
 from grpo_helpers.training.errors import memory_advice
-from grpo_helpers.training.evaluation import Row, by_prompt, estimate, evaluate
 from grpo_helpers.training.policies.base import Policy
 from grpo_helpers.training.policies.pretrained import Llm
 from grpo_helpers.training.rewards import RewardError
 from grpo_helpers.training.run import Run
 from grpo_helpers.training.settings import LlmParts, Parts, Settings
 from grpo_helpers.training.tasks.chat import Chat
+from grpo_helpers.training.tasks.chat_evaluation import Evaluation, evaluate_chat
 from grpo_helpers.training.trainer import Trainer
 
 REFERENCE = LlmParts()
@@ -47,12 +46,6 @@ WARNINGS = {
 }
 READ_TAGS = ("combined_reward", "math_accuracy_reward", "math", "format")
 """The names of rewards that pay nothing without <answer> tags."""
-MEASURES = {
-    "success": "sampled success (right and formatted)",
-    "formatted": "samples well formatted",
-    "solved": "prompts solved at least once",
-    "greedy": "greedy accuracy",
-}
 
 
 class LlmTrainer(Trainer):
@@ -72,7 +65,7 @@ class LlmTrainer(Trainer):
         folder: str | Path | None = None,
         new_if_changed: bool = False,
     ) -> None:
-        task = Chat(llm, problems, settings, parts)
+        task = self.chat = Chat(llm, problems, settings, parts)
         policy = task.make_policy(llm.device)
         super().__init__(Run(task, settings, policy, policy.reference()), _adapted(parts), seed)
         self.llm, self.problems, self.metrics = llm, problems, self.run.metrics
@@ -127,10 +120,10 @@ class LlmTrainer(Trainer):
         with memory_advice(WHILE_UPDATING):
             return super().learn(batch)
 
-    def evaluate(self, trained: bool = True, samples: int = 4) -> "Evaluation":
+    def evaluate(self, trained: bool = True, samples: int = 4) -> Evaluation:
         """On the held-out prompts, with the run's reward. Untrained is with the adapter off."""
         policy = self.policy if trained else self.run.ref_policy
-        return _evaluation(self.task, policy, samples, self.seed)
+        return evaluate_chat(self.chat, policy, samples, self.seed)
 
     def warnings(self) -> list[str]:
         """Signs in the latest steps that the run is not learning what was meant."""
@@ -173,91 +166,3 @@ def _adapted(parts: LlmParts) -> Parts:
     }
     scorer = token_logprobs if parts.logprob_fn is response_logprobs else logprob_fn
     return replace(Parts(**shared), logprob_fn=scorer, advantage_fn=advantage_fn)
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """The first four are by lesson 06's verifiers, and NaN where those do not apply."""
-
-    success: float
-    formatted: float
-    solved: float
-    """The share of prompts with at least one sample that is right and well formatted."""
-    greedy: float
-    """The share of greedy responses whose answer block is right, whatever else they hold."""
-    samples: list[list[str]] = field(repr=False)
-    """Each prompt's sampled responses."""
-    greedy_responses: list[str] = field(repr=False)
-    reward: float = math.nan
-    interval: tuple[float, float] = (math.nan, math.nan)
-    """Of `reward`, at 95%."""
-    rows: list[list[Row]] = field(default_factory=list, repr=False)
-    greedy_rows: list[list[Row]] = field(default_factory=list, repr=False)
-
-    def by_prompt(self) -> dict[str, np.ndarray]:
-        """Each measure that applies, under its label."""
-        return {
-            _label(name): values for name, values in _measures(self.rows, self.greedy_rows).items()
-        }
-
-
-def _label(measure: str) -> str:
-    return MEASURES.get(measure, measure.replace("reward/", "  "))
-
-
-def _measures(rows: list[list[Row]], greedy: list[list[Row]]) -> dict[str, np.ndarray]:
-    parts = [name for name in rows[0][0] if name.startswith("reward/")]
-    found = {name: by_prompt(rows, name) for name in ["reward", *parts * (len(parts) > 1)]}
-    found["greedy reward"] = by_prompt(greedy, "reward")
-    if not np.isnan(success := by_prompt(rows, "success")).all():
-        found |= {"success": success, "formatted": by_prompt(rows, "formatted")}
-        found |= {"solved": np.ceil(success), "greedy": by_prompt(greedy, "right")}
-    return found
-
-
-def evaluate_model(
-    llm: Llm,
-    problems: Problems,
-    settings: Settings,
-    samples: int = 4,
-    seed: int = 0,
-    parts: LlmParts = REFERENCE,
-) -> Evaluation:
-    """On the held-out prompts, with the reward of `parts`."""
-    task = Chat(llm, problems, settings, parts)
-    return _evaluation(task, task.make_policy(llm.device), samples, seed)
-
-
-def _evaluation(task: Any, policy: Policy, samples: int, seed: int) -> Evaluation:
-    if not (count := len(task.problems.held_out)):
-        raise ValueError("There are no held-out prompts to evaluate on.")
-    with memory_advice("while evaluating. Lower max_new_tokens, or choose a smaller model."):
-        rows = evaluate(task, policy, tries=samples, prompts=count, seed=seed)
-        greedy = evaluate(task, policy, prompts=count, seed=seed, greedy=True)
-    found = {name: estimate(values) for name, values in _measures(rows, greedy).items()}
-    success, formatted, solved, right = (
-        found[m].mean if m in found else math.nan for m in MEASURES
-    )
-    texts = [[row["response"] for row in group] for group in rows]
-    return Evaluation(
-        *(success, formatted, solved, right, texts, [row["response"] for (row,) in greedy]),
-        *(found["reward"].mean, found["reward"][1:], rows, greedy),
-    )
-
-
-def comparison(before: Evaluation, after: Evaluation | None = None) -> str:
-    """A table of the measures with their 95% intervals. The change is paired by prompt."""
-    columns = {"before": before.by_prompt()}
-    if after:
-        columns["after"] = late = after.by_prompt()
-        columns["change"] = {name: late[name] - columns["before"][name] for name in late}
-    heading = f"On {len(before.samples)} held-out prompts (95% intervals)"
-    lines = [f"{heading:<42}" + "".join(f"{name:<23}" for name in columns)]
-    for label in columns["before"]:
-        cells = ("{:.2f} [{:.2f}, {:.2f}]".format(*estimate(c[label])) for c in columns.values())
-        lines.append(
-            f"{label:<42}" + "".join(f"{c.removesuffix(' [nan, nan]'):<23}" for c in cells)
-        )
-    if len(before.samples) < 20:
-        lines.append("With fewer than 20 prompts, the intervals are too narrow to rely on.")
-    return "\n".join(line.rstrip() for line in lines)

@@ -18,7 +18,7 @@ MOVED = {
     "llm": [],
     "llm.checkpoint": [".checkpoint"],
     "llm.errors": [".errors"],
-    "llm.evaluation": [".fine_tuning", ".tasks.chat"],
+    "llm.evaluation": [".tasks.chat_evaluation", ".tasks.chat"],
     "llm.files": ["..datasets.files"],
     "llm.in_trl": [".trl.config"],
     "llm.loop": [".fine_tuning"],

@@ -1,6 +1,7 @@
 """A run's samples: in a file, in a few lines to watch, and as the reason for having no signal."""
 
 import json
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -36,10 +37,11 @@ def rewind(folder: Path, steps: int) -> None:
 
 
 def _shown(text: object, width: int = 100) -> str:
-    """On one line, with control characters escaped. A long text keeps both of its ends."""
+    """On one line, with what a terminal cannot show escaped. A long text keeps both ends."""
     text = text[-1]["content"] if isinstance(text, list) else text
-    line = repr(text)
-    return line if len(line) <= width else f"{line[: width // 2 - 2]} … {line[1 - width // 2 :]}"
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    line = repr(text).encode(encoding, "backslashreplace").decode(encoding)
+    return line if len(line) <= width else f"{line[: width // 2 - 4]} ... {line[1 - width // 2 :]}"
 
 
 def examples(group: list[Row]) -> str:

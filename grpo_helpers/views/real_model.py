@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ipywidgets import VBox
     from matplotlib.figure import Figure
 
-    from grpo_helpers.training.fine_tuning import Evaluation
+    from grpo_helpers.training.tasks.chat_evaluation import Evaluation
 
 PROMPT, RESPONSE, PADDING, FROZEN = "#D6E9F5", "#FBE7BD", "white", "#E8E8E8"
 
@@ -139,7 +139,7 @@ def nucleus_explorer(top_p_filter: Callable[..., Any]) -> VBox:
 
 def plot_evaluations(results: Mapping[str, Evaluation]) -> None:
     """Each held-out measure, for the model before and after training."""
-    from grpo_helpers.training.fine_tuning import MEASURES
+    from grpo_helpers.training.tasks.chat_evaluation import MEASURES
 
     fig, (ax,) = figure(size=(9.0, 3.0))
     styles = zip(results.items(), (-0.2, 0.2), (ORANGE, BLUE), ("//", ""), strict=True)

@@ -138,6 +138,14 @@ def test_an_own_task_is_evaluated_trained_shown_resumed_and_evaluated_alone(tick
     assert "columns have changed" in run(*own, "--steps=9").output
 
 
+@pytest.mark.slow
+def test_a_sample_that_the_terminal_cannot_show_does_not_stop_the_run(tickets, tmp_path):
+    (tmp_path / "tickets.csv").write_text("text,label\n四\x1b[2J,7", encoding="utf-8")
+    command = ["train", "llm", "--device=cpu", *tickets, "--reward=mine.py:digits", "--steps=1"]
+    result = CliRunner(charset="ascii").invoke(main, command)
+    assert result.exit_code == 0 and r"'\u56db\x1b[2J'" in result.output
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

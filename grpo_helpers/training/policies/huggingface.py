@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -27,6 +27,7 @@ class HuggingFacePolicy(Policy):
         if self.packs:
             packing.accept_attend(self.model)
         self.prepacked = prepacked.pack(self.model)
+        self.adapted: list[Any] = [x for x in self.model.modules() if hasattr(x, "lora_A")]
 
     @property
     def pad_id(self) -> int:
@@ -43,9 +44,16 @@ class HuggingFacePolicy(Policy):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        adapter = nullcontext() if self.adapter_on else self.llm.model.disable_adapter()
-        with adapter, prepacked.using(self.prepacked):
-            yield
+        # peft's own switch searches the whole model, which is too slow to do for each token.
+        switched = [x for x in self.adapted if not (self.adapter_on or x.disable_adapters)]
+        try:
+            for layer in switched:
+                layer.enable_adapters(False)
+            with prepacked.using(self.prepacked):
+                yield
+        finally:
+            for layer in switched:
+                layer.enable_adapters(True)
 
     def padded(self, prompts: Sequence[Any]) -> Padded:
         ids, mask, positions = self.pad_fn([prompt.ids for prompt in prompts], self.pad_id)

@@ -18,21 +18,23 @@ SMALLEST = 2**16
 """In a layer of fewer weights, the call costs more than packing saves."""
 
 
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, layer: nn.Linear, packed: Tensor) -> Tensor:
         context.weight = layer.weight
-        return torch.ops.mkldnn._linear_pointwise(x, packed, layer.bias, "none", [], "")
+        return _product(x, packed, layer.bias)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return gradient @ context.weight, None, None
+        return _product(gradient, context.weight.T), None, None
 
 
 def _linear(layer: nn.Linear, packed: Tensor, x: Tensor) -> Tensor:
-    if x.requires_grad:
-        return _Product.apply(x, layer, packed)
-    return torch.ops.mkldnn._linear_pointwise(x, packed, layer.bias, "none", [], "")
+    return _Product.apply(x, layer, packed) if x.requires_grad else _product(x, packed, layer.bias)
 
 
 def pack(model: nn.Module) -> dict[nn.Linear, Tensor]:

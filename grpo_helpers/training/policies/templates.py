@@ -36,12 +36,18 @@ def render(tokenizer: Any, chat: Chat) -> str:
     return swapped(text, {hidden: tag for tag, hidden in _DISGUISES.items()})
 
 
-def reply(tokenizer: Any, prompt: str, ids: Sequence[int], eos_ids: Sequence[int]) -> str:
-    """A response's text, with the `<think>` that the template may have written for it."""
-    hidden = {*eos_ids, *tokenizer.all_special_ids}
-    added = tokenizer.added_tokens_decoder
-    hidden |= {token for token in {*ids} & added.keys() if added[token].special}
-    tags = {token for token in hidden & added.keys() if added[token].content in (OPEN, CLOSE)}
-    opened = re.search(rf"{OPEN}\s*\Z", prompt[-40:])
-    text = tokenizer.decode([token for token in ids if token not in hidden - tags])
-    return opened[0] + text if opened else text
+def replies(
+    tokenizer: Any, prompts: Sequence[str], responses: Sequence[list[int]], eos_ids: Sequence[int]
+) -> list[str]:
+    """Each response's text, with the `<think>` that the template may have written for it."""
+    added = tokenizer.added_tokens_decoder.items()
+    hidden = {
+        *eos_ids,
+        *(i for i, token in added if token.special and token.content not in _DISGUISES),
+    }
+    texts = []
+    for prompt, ids in zip(prompts, responses, strict=True):
+        opened = re.search(rf"{OPEN}\s*\Z", prompt[-40:])
+        text = tokenizer.decode([token for token in ids if token not in hidden])
+        texts.append(opened[0] + text if opened else text)
+    return texts

@@ -103,10 +103,8 @@ class Chat(Task):
         return [*map(self.prompt, self.problems.held_out[:count])]
 
     def responses(self, rollout: Batch) -> list[str]:
-        pairs = zip(rollout.prompts, rollout.unpadded(), strict=True)
-        return [
-            templates.reply(self.llm.tokenizer, p.text, ids, self.llm.eos_ids) for p, ids in pairs
-        ]
+        prompts = [prompt.text for prompt in rollout.prompts]
+        return templates.replies(self.llm.tokenizer, prompts, rollout.unpadded(), self.llm.eos_ids)
 
     def reward(self, rollout: Batch) -> Tensor:
         given = self.problems, [p.problem for p in rollout.prompts], self.responses(rollout)

@@ -56,8 +56,7 @@ def trl_task(
 
     def in_trl(reward: Reward) -> Callable[..., Any]:
         def fn(row: list[int], completion_ids: list[Any], trainer_state: Any, **_: Any) -> Any:
-            pairs = zip(row, completion_ids, strict=True)
-            replies = [templates.reply(tokenizer, texts[i], ids, stops) for i, ids in pairs]
+            replies = templates.replies(tokenizer, [texts[i] for i in row], completion_ids, stops)
             more = {"completion_ids": completion_ids, "trainer_state": trainer_state}
             values = reward(problems, [problems.train[i] for i in row], replies, **more)
             return [None if math.isnan(value) else value for value in values]

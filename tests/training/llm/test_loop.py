@@ -123,8 +123,8 @@ def test_a_run_that_was_cut_off_ends_exactly_as_an_unbroken_one(tmp_path, monkey
     assert torch.equal(flat(resumed.weights.values()), flat(whole.weights.values()))
 
 
-def test_peft_loads_the_saved_adapter(tmp_path):
-    from peft import PeftModel
+def test_peft_loads_and_merges_the_saved_adapter(tmp_path):
+    from peft import AutoPeftModelForCausalLM, PeftModel
 
     settings = tiny_settings(lr=0.05)
     trainer = trainer_for(settings, folder=tmp_path)
@@ -134,6 +134,11 @@ def test_peft_loads_the_saved_adapter(tmp_path):
     loaded = PeftModel.from_pretrained(base, tmp_path / "adapter")(ids).logits
     assert torch.allclose(loaded, trainer.llm.model(ids).logits)
     assert not torch.allclose(loaded, untrained, atol=1e-2)
+    merged = AutoPeftModelForCausalLM.from_pretrained(tmp_path / "adapter").merge_and_unload()
+    merged.save_pretrained(tmp_path / "merged")
+    trainer.llm.tokenizer.save_pretrained(tmp_path / "merged")
+    plain = load_pretrained(replace(settings, model=str(tmp_path / "merged")), torch.device("cpu"))
+    assert torch.allclose(plain[0](ids).logits, loaded, atol=1e-4)
 
 
 def test_another_run_or_a_damaged_checkpoint_is_refused_and_kept(tmp_path):

@@ -13,12 +13,13 @@ from grpo_helpers.datasets.problems import Problem, Problems
 from grpo_helpers.reference.advantages import rloo_advantages
 from grpo_helpers.reference.batches import response_logprobs
 from grpo_helpers.reference.step import grpo_step
-from grpo_helpers.training.fine_tuning import LlmTrainer, comparison, evaluate_model
+from grpo_helpers.training.fine_tuning import LlmTrainer
 from grpo_helpers.training.objectives import VARIANTS
 from grpo_helpers.training.policies.pretrained import load
 from grpo_helpers.training.rewards import Reward, RewardError
 from grpo_helpers.training.settings import LlmParts, Parts
 from grpo_helpers.training.tasks.chat import Chat
+from grpo_helpers.training.tasks.chat_evaluation import comparison, evaluate_model
 from grpo_helpers.training.trainer import train
 from tests.training.llm.models import PROBLEMS, SEVENS, flat, moved, plain_scores, tiny_settings
 

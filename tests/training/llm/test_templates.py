@@ -6,7 +6,7 @@ import pytest
 
 from grpo_helpers.datasets.problems import sums
 from grpo_helpers.reference.rewards import format_compliance_reward
-from grpo_helpers.training.policies.templates import render, reply
+from grpo_helpers.training.policies.templates import render, replies
 
 pytestmark = pytest.mark.slow
 
@@ -47,7 +47,7 @@ def test_a_perfect_reply_earns_the_whole_format_reward(template, opens, special_
 
     def earns(written):
         ids = tokenizer.encode(written + "</s>")
-        text = reply(tokenizer, prompt, ids, [tokenizer.eos_token_id])
+        (text,) = replies(tokenizer, [prompt], [ids], [tokenizer.eos_token_id])
         assert text.endswith(written)
         return format_compliance_reward(text)
 
