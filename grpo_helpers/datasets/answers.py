@@ -73,7 +73,9 @@ def _with_decimal_point(answer: str, decimal: str | None, delimiter: str) -> str
         decimal is None and (not delimiter or (delimiter == "," and "point" in plain))
     ):
         return readings["point"]
-    if decimal is None and delimiter != "," and len({*plain.values()}) == 1:
+    if decimal:
+        raise BadFile(f"the answer {answer!r} has a decimal point. Give --decimal point.")
+    if delimiter != "," and len({*plain.values()}) == 1:
         return next(iter(plain.values()))
     raise BadFile(
         f"the answer {answer!r} depends on the decimal mark. Say which with --decimal point "

@@ -72,10 +72,10 @@ def _read(records: Records, layout: Layout) -> Reading:
     columns: dict[str, None] = {}
     for line, record in records.rows:
         columns |= dict.fromkeys(record)
-        if records.delimiter and _TOTAL.fullmatch(next(filter(None, record.values()), "")):
-            remarks["Left out as a total"].append(line)
-            continue
         try:
+            if records.delimiter and _is_total(record, layout):
+                remarks["Left out as a total"].append(line)
+                continue
             problem = _problem(record, layout, records.delimiter, sources)
         except BadFile as error:
             raise BadFile(f"{unit} {line}: {error}") from None
@@ -114,6 +114,15 @@ def _read(records: Records, layout: Layout) -> Reading:
         listed = ", ".join(map(str, lines[:8])) + more
         notices.append(f"{remark}: {unit.lower()}{'s' * (len(lines) > 1)} {listed}.")
     return Reading(problems, notices)
+
+
+def _is_total(record: dict[str, Any], layout: Layout) -> bool:
+    """By the prompt's cell, or if that is empty or a count, by the row's first."""
+    prompt, first = (
+        _find(record, layout.wanted[0])[1] or "",
+        next(filter(None, record.values()), ""),
+    )
+    return bool(_TOTAL.fullmatch(first if re.fullmatch(r"\d*", prompt) else prompt))
 
 
 def _problem(

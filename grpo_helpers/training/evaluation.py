@@ -12,7 +12,7 @@ from grpo_helpers.reference.nucleus import top_p_filter
 from grpo_helpers.training import samplers
 from grpo_helpers.training.batch import Batch
 from grpo_helpers.training.device import seeded
-from grpo_helpers.training.policies.base import Policy
+from grpo_helpers.training.policies.base import Policy, device_of
 from grpo_helpers.training.settings import Settings
 from grpo_helpers.training.task import Task
 
@@ -51,8 +51,8 @@ def evaluate(
     top_p = samplers.nucleus(top_p_filter, settings.top_p)
     options = {"filter_fn": samplers.greedy} if greedy else top_p
     rows: list[Row] = []
-    with seeded(seed, policy.device):
-        held_out = task.held_out(prompts, policy.device)
+    with seeded(seed, device_of(policy)):
+        held_out = task.held_out(prompts, device_of(policy))
         pieces = micro_batches(len(held_out), max(RESPONSES_AT_ONCE // tries, 1))
         for piece in counted(pieces, "greedy batch" if greedy else "held-out batch"):
             batch = samplers.sample(policy, held_out[piece], tries, settings.temperature, **options)

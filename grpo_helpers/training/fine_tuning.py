@@ -67,7 +67,7 @@ class LlmTrainer(Trainer):
     ) -> None:
         task = self.chat = Chat(llm, problems, settings, parts)
         policy = task.make_policy(llm.device)
-        super().__init__(Run(task, settings, policy, policy.reference()), _adapted(parts), seed)
+        super().__init__(Run(task, settings, policy, policy.as_reference()), _adapted(parts), seed)
         self.llm, self.problems, self.metrics = llm, problems, self.run.metrics
         self.needs_tags = any(reward.name in READ_TAGS for reward in task.rewards)
         self.saved = RunFolder(folder, settings, problems, parts, seed, new_if_changed)

@@ -9,7 +9,7 @@ import numpy as np
 
 from grpo_helpers.training.batch import Batch
 from grpo_helpers.training.device import seeded
-from grpo_helpers.training.policies.base import Policy
+from grpo_helpers.training.policies.base import Policy, device_of
 from grpo_helpers.training.samplers import sample
 from grpo_helpers.training.settings import Settings
 from grpo_helpers.training.task import Task
@@ -37,7 +37,7 @@ class Run:
     def rollout(self, prompts: int = 1, trained: bool = True, seed: int = 0) -> Batch:
         """Fresh groups from the trained policy, or from the one that the run began with."""
         policy = self.policy if trained else self.ref_policy
-        device = policy.device
+        device = device_of(policy)
         with seeded(seed, device):
             batch = self.task.prompts(prompts, device)
             return sample(policy, batch, self.settings.group_size, self.settings.temperature)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from grpo_helpers.reference.tokens import completion_mask, is_eos, token_logprobs
 from grpo_helpers.training.batch import Batch
-from grpo_helpers.training.policies.base import Decoder, Policy
+from grpo_helpers.training.policies.base import Decoder, Policy, device_of
 
 Rollout = Batch  # its name in release 0.1
 Filter = Callable[[Tensor], Tensor]
@@ -28,13 +28,13 @@ def sample(
 ) -> Batch:
     """`group_size` responses to each of the B prompts."""
     if isinstance(prompts, Tensor):
-        device, repeated = prompts.device, prompts.repeat_interleave(group_size, 0)
+        repeated: Any = prompts.repeat_interleave(group_size, 0)
     else:
-        device, repeated = policy.device, [p for p in prompts for _ in range(group_size)]  # type: ignore[assignment]
+        repeated = [prompt for prompt in prompts for _ in range(group_size)]
     # A token's random number is fixed beforehand, so dropping or sharing rows changes no sample.
-    uniforms = torch.rand(len(repeated), policy.max_length, device=device)
+    uniforms = torch.rand(len(repeated), policy.max_length, device=device_of(policy))
     with torch.inference_mode():
-        decoder = policy.decoder(prompts, group_size)
+        decoder = policy.start_decoding(prompts, group_size)
         drawn = _generate(policy, decoder, uniforms, temperature, filter_fn)
     # Autograd cannot keep a tensor that was made in inference mode, but it can keep a copy.
     tokens, entropy, chances = (tensor.clone() for tensor in drawn)
@@ -52,7 +52,7 @@ def _generate(
     policy: Policy, decoder: Decoder, uniforms: Tensor, temperature: float, filter_fn: Filter | None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The tokens that uniforms [N, max_length] pick, with their entropies and probabilities."""
-    tokens = torch.full_like(uniforms, policy.pad_id, dtype=torch.long)
+    tokens = torch.full_like(uniforms, policy.padding_token(), dtype=torch.long)
     entropy, chances = torch.zeros_like(uniforms), torch.zeros_like(uniforms)
     eos = torch.as_tensor(policy.eos_id, device=uniforms.device)
     ended = torch.zeros_like(uniforms[:, 0], dtype=torch.bool)
@@ -65,7 +65,7 @@ def _generate(
         own = probs[rows]
         token = draw(filter_fn(probs)[rows] if filter_fn else own, uniforms[live, t])
         chances[live, t] = own.gather(1, token[:, None])[:, 0]
-        tokens[live, t] = token.masked_fill_(ended, policy.pad_id)
+        tokens[live, t] = token.masked_fill_(ended, policy.padding_token())
         ended = ended | torch.isin(token, eos)
         if t + 1 == policy.max_length:
             break
@@ -111,4 +111,4 @@ def score(
     logprob_fn: Callable[..., Tensor] = token_logprobs,
 ) -> Tensor:
     """The log-probability [N, L] that `policy` gives each token of the batch."""
-    return policy.score(rollout, temperature, logprob_fn)
+    return policy.score_batch(rollout, temperature, logprob_fn)

@@ -19,7 +19,7 @@ from grpo_helpers.training.batch import Batch
 from grpo_helpers.training.device import pick_device, seeded
 from grpo_helpers.training.guard import Guard
 from grpo_helpers.training.objectives import variant_settings
-from grpo_helpers.training.policies.base import Policy
+from grpo_helpers.training.policies.base import Policy, device_of
 from grpo_helpers.training.rewards import scored_advantages, with_group_means
 from grpo_helpers.training.run import Run
 from grpo_helpers.training.samplers import nucleus
@@ -49,7 +49,7 @@ def train(
     device = pick_device(device)
     with seeded(seed, device), torch.enable_grad():
         policy = task.make_policy(device) if policy is None else copy.deepcopy(policy).to(device)
-        run = Run(task, chosen, policy, policy.reference())
+        run = Run(task, chosen, policy, policy.as_reference())
         Trainer(run, parts or Parts(), seed).run_steps(on_step)
     return run
 
@@ -61,9 +61,9 @@ class Trainer:
         self.run, self.parts, self.seed = run, parts, seed
         self.task, self.policy, self.settings = run.task, run.policy, run.settings
         self.loss_options = run.settings.loss_options(run.policy.max_length)
-        self.guard, self.device = Guard(run.metrics), run.policy.device
+        self.guard, self.device = Guard(run.metrics), device_of(run.policy)
         self.samples = 0
-        self.weights = run.policy.trainable()
+        self.weights = run.policy.trainable_weights()
         kind = torch.optim.Adam if self.settings.optimizer == "adam" else torch.optim.SGD
         self.optimizer = kind(self.weights.values(), lr=self.settings.lr, fused=True)
         self.optimizer.register_step_pre_hook(self.before_update)
@@ -114,7 +114,9 @@ class Trainer:
             if not idle.any():
                 break
             fresh = self.draw(policy, self.task.prompts(int(idle.sum()), self.device), group_size)
-            batch = batch.with_rows(idle.repeat_interleave(group_size), fresh, policy.pad_id)
+            batch = batch.with_rows(
+                idle.repeat_interleave(group_size), fresh, policy.padding_token()
+            )
         self.run.batch = batch
         return batch
 
@@ -150,7 +152,7 @@ class Trainer:
         return self.guard.watch("advantages", self.run.batch.advantages)
 
     def score(self, policy: Policy, batch: Batch) -> Tensor:
-        logp = policy.score(batch, self.settings.temperature, self.parts.logprob_fn)
+        logp = policy.score_batch(batch, self.settings.temperature, self.parts.logprob_fn)
         self.guard.watch("log-probabilities", zero_padding(logp.detach(), batch.mask))
         if policy is self.policy and not len(batch.old_logp):
             batch.old_logp = logp.detach()

@@ -105,6 +105,10 @@ def test_a_reward_of_ones_own_gets_the_cells_as_they_are():
     assert parse_problems("prompt\nWrite a poem.\n", OWN_REWARD) == [("Write a poem.", None)]
 
 
+def test_a_category_called_sum_is_no_total():
+    assert parse_problems("kind,prompt,answer\nsum,1 + 1,2\nTotal,,2") == [("1 + 1", "2")]
+
+
 def test_latex_that_a_program_escaped_and_real_line_breaks_are_read():
     rows = [
         {"prompt": "a\nb\tc\ne) five", "answer": r"\frac{1}{2}"},

@@ -117,11 +117,12 @@ def test_the_flat_example_makes_the_trainers_updates(flat):
     class Wrapped(Policy):
         def __init__(self):
             super().__init__(flat["EOS"], flat["MAX_LENGTH"])
-            self.inner = flat["Policy"]()
+            # Names that a subclass may well use, so `Policy` must leave them free.
+            self.decoder, self.device, self.pad_id = flat["Policy"](), "cpu", 0
 
         def forward(self, prompts, tokens):
             prompts = prompts.repeat_interleave(len(tokens) // len(prompts), 0)
-            return self.inner(torch.cat([prompts, tokens], 1))[:, prompts.shape[1] - 1 : -1]
+            return self.decoder(torch.cat([prompts, tokens], 1))[:, prompts.shape[1] - 1 : -1]
 
     class Reversal(Task):
         name = "reversal"
@@ -142,7 +143,7 @@ def test_the_flat_example_makes_the_trainers_updates(flat):
     run = train(Reversal(), steps=8, device="cpu")
     assert run["clipfrac"].max() > 0
     assert history == pytest.approx(run["reward"])
-    assert_close(policy.state_dict(), run.policy.inner.state_dict(), atol=1e-4, rtol=0)
+    assert_close(policy.state_dict(), run.policy.decoder.state_dict(), atol=1e-4, rtol=0)
 
 
 @pytest.mark.slow

@@ -21,18 +21,13 @@ class Policy(nn.Module):
     """
 
     def __init__(self, eos_id: Any, max_length: int) -> None:
-        """`eos_id` is the token that ends a response, or a list of them."""
+        """`eos_id` ends a response. It may be a list, if `padding_token` is overridden."""
         super().__init__()
         self.eos_id = eos_id
         self.max_length = max_length
 
-    @property
-    def pad_id(self) -> int:
-        return self.eos_id if isinstance(self.eos_id, int) else self.eos_id[0]
-
-    @property
-    def device(self) -> torch.device:
-        return next(self.parameters()).device
+    def padding_token(self) -> int:
+        return self.eos_id
 
     def forward(self, prompts: Tensor, tokens: Tensor) -> Tensor:
         """prompts [B, P], tokens [N, L] -> logits [N, L, V].
@@ -54,20 +49,26 @@ class Policy(nn.Module):
     def _next(self, prompts: Tensor, tokens: Tensor) -> tuple[Tensor, State]:
         return self(prompts, nn.functional.pad(tokens, (0, 1)))[:, -1], [prompts, tokens]
 
-    def decoder(self, prompts: Any, group_size: int) -> "Decoder":
+    def start_decoding(self, prompts: Any, group_size: int) -> "Decoder":
         return Decoder(self, prompts, group_size)
 
-    def score(self, batch: Batch, temperature: float, logprob_fn: Callable[..., Tensor]) -> Tensor:
+    def score_batch(
+        self, batch: Batch, temperature: float, logprob_fn: Callable[..., Tensor]
+    ) -> Tensor:
         """The log-probability [N, L] of each token of the batch."""
         logits = self(batch.prompts[:: batch.group_size], batch.tokens)
         return logprob_fn(logits, batch.tokens, temperature)
 
-    def reference(self) -> "Policy":
+    def as_reference(self) -> "Policy":
         """The policy that the KL penalty holds this one to."""
         return copy.deepcopy(self).requires_grad_(False)
 
-    def trainable(self) -> dict[str, nn.Parameter]:
+    def trainable_weights(self) -> dict[str, nn.Parameter]:
         return {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
+
+
+def device_of(policy: nn.Module) -> torch.device:
+    return next(policy.parameters()).device
 
 
 class Decoder:

@@ -23,23 +23,23 @@ class HuggingFacePolicy(Policy):
     def __init__(self, llm: Llm, max_length: int, pad_fn: Callable[..., Padded] = left_pad) -> None:
         super().__init__(llm.eos_ids, max_length)
         self.llm, self.model, self.pad_fn = llm, llm.model.get_base_model(), pad_fn
+        self.device = llm.device
         self.adapter_on, self.packs = True, packing.can_pack(self.model.config)
         if self.packs:
             packing.accept_attend(self.model)
         self.prepacked = prepacked.pack(self.model)
         self.adapted: list[Any] = [x for x in self.model.modules() if hasattr(x, "lora_A")]
 
-    @property
-    def pad_id(self) -> int:
+    def padding_token(self) -> int:
         return self.llm.pad_id
 
-    def reference(self) -> Policy:
+    def as_reference(self) -> Policy:
         """The same weights, with the adapter off."""
         twin = copy.copy(self)
         twin.adapter_on = False
         return twin
 
-    def trainable(self) -> dict[str, nn.Parameter]:
+    def trainable_weights(self) -> dict[str, nn.Parameter]:
         return self.llm.adapter_weights()
 
     @contextmanager
@@ -56,14 +56,16 @@ class HuggingFacePolicy(Policy):
                 layer.enable_adapters(True)
 
     def padded(self, prompts: Sequence[Any]) -> Padded:
-        ids, mask, positions = self.pad_fn([prompt.ids for prompt in prompts], self.pad_id)
+        ids, mask, positions = self.pad_fn([prompt.ids for prompt in prompts], self.llm.pad_id)
         return ids.to(self.device), mask.to(self.device), positions.to(self.device)
 
-    def decoder(self, prompts: Any, group_size: int) -> Decoder:
+    def start_decoding(self, prompts: Any, group_size: int) -> Decoder:
         kind = PackedDecoder if self.packs else CachedDecoder
         return kind(self.llm, self.running, self.padded(prompts), group_size, self.max_length)
 
-    def score(self, batch: Batch, temperature: float, logprob_fn: Callable[..., Tensor]) -> Tensor:
+    def score_batch(
+        self, batch: Batch, temperature: float, logprob_fn: Callable[..., Tensor]
+    ) -> Tensor:
         with self.running():
             logits, tokens, places = (self._packed if self.packs else self._plain)(batch)
         if logprob_fn is token_logprobs and temperature == 1:  # spares a copy of all the logits

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from grpo_helpers.reference.tokens import completion_mask
 from grpo_helpers.training.device import seeded
-from grpo_helpers.training.policies.base import Policy
+from grpo_helpers.training.policies.base import Policy, device_of
 from grpo_helpers.training.samplers import sample
 from grpo_helpers.training.tasks import digit_sums
 from grpo_helpers.training.tasks.reasoning import Reasoning
@@ -64,7 +64,7 @@ def examine(
     """Sample at temperature 1. With `slip`, two running sums are given, and the second is wrong."""
     if prompts < 1 or tries < 1:
         raise ValueError(f"prompts and tries must be at least 1, not {prompts} and {tries}")
-    device = policy.device
+    device = device_of(policy)
     with seeded(EXAM_SEED, device):
         questions = task.held_out(prompts, device)
         begun = digit_sums.running_sums(questions)[:, : 2 if slip else 0]

@@ -61,7 +61,7 @@ def test_train_and_a_learners_step_take_a_real_model_too():
     settings, own = tiny_settings(optimizer="sgd", lr=0.5), Parts(step_fn=partial(grpo_step))
     run = train(Chat(load(settings, "cpu"), PROBLEMS, settings, SEVENS), own, device="cpu")
     theirs = trained(SEVENS, optimizer="sgd", lr=0.5).weights
-    assert_close(flat(run.policy.trainable().values()), flat(theirs.values()))
+    assert_close(flat(run.policy.trainable_weights().values()), flat(theirs.values()))
 
 
 def test_a_learners_scoring_function_gives_the_same_run():

@@ -104,7 +104,7 @@ def test_scores_and_gradients_are_those_of_plain_passes(architecture, layers, re
     assert (a - b).norm() < 1e-4 * b.norm()
     with untouched.model.disable_adapter():
         plain = plain_scores(untouched, chats, batch.tokens)
-    ours = score(policy.reference(), batch)
+    ours = score(policy.as_reference(), batch)
     assert_close(ours[batch.mask], plain[batch.mask], atol=1e-4, rtol=1e-4)
 
 
