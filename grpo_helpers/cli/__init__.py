@@ -2,7 +2,7 @@
 
 import click
 
-from grpo_helpers.cli import lab, learn, notebooks, teach, term, train
+from grpo_helpers.cli import diagnose, lab, learn, notebooks, teach, term, train
 from grpo_helpers.cli import train_llm as train_llm  # adds `llm` to the `train` group
 from grpo_helpers.cli import train_reasoning as train_reasoning  # and `reasoning`
 
@@ -13,6 +13,6 @@ def main() -> None:
     """Learn, check and teach Group Relative Policy Optimization."""
 
 
-for _module in (lab, learn, notebooks, teach, term, train):
+for _module in (diagnose, lab, learn, notebooks, teach, term, train):
     for _command in _module.COMMANDS:
         main.add_command(_command)

@@ -1,0 +1,1 @@
+"""`audit`: the conventions and the bugs of any GRPO loss or advantage function."""

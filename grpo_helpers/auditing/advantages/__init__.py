@@ -1,0 +1,1 @@
+"""An advantage function is measured, rebuilt, and compared with the rebuilt one."""

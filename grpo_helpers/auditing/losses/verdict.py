@@ -1,0 +1,168 @@
+"""The audit of a loss, from the first call to the report."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy import ndarray
+
+from grpo_helpers.auditing.calling import CallFailed, Subject
+from grpo_helpers.auditing.losses import bugs, methods
+from grpo_helpers.auditing.losses.adapter import Loss
+from grpo_helpers.auditing.losses.batches import SMALL, Batch
+from grpo_helpers.auditing.losses.conventions import KEYS, conventions, in_words
+from grpo_helpers.auditing.losses.examples import shown, telling
+from grpo_helpers.auditing.losses.fragility import drops_empty_responses, fragile_spots
+from grpo_helpers.auditing.losses.measuring import Fit, Term, measure, value_moves
+from grpo_helpers.auditing.losses.terms import KlTerm, PolicyTerm, gradient
+from grpo_helpers.auditing.names import words
+from grpo_helpers.auditing.report import Audit
+from grpo_helpers.findings import Finding, short
+
+
+def audit_loss(subject: Subject) -> Audit:
+    loss = Loss(subject)
+    found = Audit(subject.name, "loss", dict.fromkeys(KEYS))
+    try:
+        _examine(loss, found)
+    except CallFailed:
+        found.unrecognised.append(shown(loss, "raises", loss.last_batch))
+    found.called_with = str(loss)
+    return found
+
+
+def _examine(loss: Loss, found: Audit) -> None:
+    if bugs.has_memory(loss):
+        found.unrecognised.append(shown(loss, "not_repeatable", loss.admissible(SMALL)))
+        return
+    if batch := bugs.padding_matters(loss):
+        found.bugs.append(_mask_ignored(loss, batch))
+        loss.padded = False
+    direction = bugs.direction(loss) if loss.takes("advantages") else "absent"
+    if direction == "down" and _is_objective(loss.subject.name):
+        loss.sign, direction = -1, "up"
+        found.notes.append("By its name and its sign it is an objective: negate it to get a loss.")
+    policy_fit, kl_fit = measure(loss)
+    policy = _policy_term(loss, found, policy_fit, direction)
+    kl = _kl_term(loss, found, kl_fit, policy)
+    found.conventions = conventions(loss, policy, kl)
+    if kl and kl_fit.term.estimator == "k1":
+        found.conventions["kl"] = "k1"
+    by_response = found.conventions["aggregation"] in ("response_mean", "constant")
+    if by_response and drops_empty_responses(loss):
+        found.conventions["empty_responses"] = "dropped"
+    found.summary = in_words(loss, found.conventions)
+    if policy and kl:
+        found.nearest, found.differences = methods.nearest_method(
+            found.conventions, loss.takes("ref_logp")
+        )
+        found.trl_config, found.trl_gaps = methods.trl_config(found.conventions)
+    found.fragile = [*_narrow_conventions(loss, policy), *fragile_spots(loss)]
+    if kl and kl.estimator == "none" and loss.takes("ref_logp"):
+        found.notes.append("No KL term has a gradient. If a setting turns one on, audit with it.")
+    if loss.layout.is_summed and not loss.subject.shapes:
+        name = next((n for n, role in loss.subject.roles.items() if role == "logp"), "logp")
+        found.notes.append(
+            "With no mask, its log-probs were taken for sums over responses. If they are of "
+            f'tokens, say `{name}="logp[N,L]"`.'
+        )
+    if policy and policy.surrogate == "cispo" and policy.positive[1] <= 1:
+        found.notes.append("The cap is not above 1, so it binds even before the first update.")
+
+
+def _is_objective(name: str) -> bool:
+    return bool(re.search(r"\b(objective|surrogate)\b", words(name))) and "loss" not in words(name)
+
+
+def _mask_ignored(loss: Loss, batch: Batch) -> Finding:
+    actual = loss.gradient(batch)
+    if actual[batch.mask == 0].any():
+        seen = f"The gradient for logp is {short(actual.tolist())}; at the padding it should be 0."
+        return shown(loss, "mask_ignored", batch, evidence=seen)
+    padding = batch.mask == 0
+    others = {n: np.where(padding, batch.logp, getattr(batch, n)) for n in ("old_logp", "ref_logp")}
+    expected = loss.gradient(batch.but(**others))
+    return shown(loss, "mask_ignored", batch, expected, "with other padding it is")
+
+
+def _policy_term(
+    loss: Loss, found: Audit, fit: Fit[PolicyTerm], direction: str
+) -> PolicyTerm | None:
+    """The term with its bugs mended, if it was rebuilt."""
+    small = loss.admissible(SMALL)
+    if "rewards" in loss.subject.takes and "advantages" not in loss.subject.takes:
+        direction = "unclear"  # It may have been given its rewards in the wrong groups.
+    if direction in ("nowhere", "averaged"):
+        id = "no_policy_gradient" if direction == "nowhere" else "advantages_averaged"
+        found.bugs.append(shown(loss, id, small))
+    if direction in ("nowhere", "averaged", "absent"):
+        return None
+    if fit.counterexample or not fit.term.weights.scale:
+        if direction == "down":
+            found.bugs.append(shown(loss, "sign_reversed", small))
+        found.unrecognised.append(_not_rebuilt(loss, "unknown_policy_term", fit))
+        return None
+    if batch := bugs.masks_ratios(loss, fit.term):
+        found.unrecognised.append(shown(loss, "ratios_masked", batch))
+        return None
+    return _mend(loss, found, fit.term, bugs.policy_bugs(loss, fit.term))
+
+
+def _kl_term(
+    loss: Loss, found: Audit, fit: Fit[KlTerm], policy: PolicyTerm | None
+) -> KlTerm | None:
+    term = fit.term
+    if fit.counterexample:
+        found.unrecognised.append(_not_rebuilt(loss, "unknown_penalty", fit))
+        return None
+    if term.estimator == "none" and value_moves(loss, "ref_logp"):
+        batch = loss.admissible(SMALL.without_advantages().but(ref_logp=SMALL.logp + 1))
+        found.bugs.append(shown(loss, "kl_no_gradient", batch))
+    if term.weights.scale < 0 and any(bug.id == "sign_reversed" for bug in found.bugs):
+        # One sign on the whole objective is one bug.
+        term = replace(term, weights=replace(term.weights, scale=-term.weights.scale))
+    sampler = policy.against if policy else "old_logp"
+    return _mend(loss, found, term, bugs.kl_bugs(loss, term, sampler))
+
+
+def _mend(loss: Loss, found: Audit, term: Term, repairs: Iterator[tuple[str, Term]]) -> Term:
+    for id, mended in repairs:
+        wrong, right = partial(gradient, term), partial(gradient, mended)
+        batch = telling(loss, wrong, right)
+        if isinstance(term, KlTerm):
+            batch = batch.without_advantages()
+        expected = right(batch) + (_rest(loss, batch) if isinstance(term, PolicyTerm) else 0)
+        found.bugs.append(shown(loss, id, batch, expected))
+        term = mended
+    return term
+
+
+def _rest(loss: Loss, batch: Batch) -> ndarray:
+    return loss.split(batch)[1]
+
+
+def _not_rebuilt(loss: Loss, id: str, fit: Fit[Term]) -> Finding:
+    is_policy, closest = isinstance(fit.term, PolicyTerm), partial(gradient, fit.term)
+    batch = telling(loss, lambda b: loss.split(b)[not is_policy], closest, fit.counterexample)
+    batch = batch if is_policy else batch.without_advantages()
+    expected = closest(batch) + (_rest(loss, batch) if is_policy else 0)
+    return shown(loss, id, batch, expected, "the closest known form gives")
+
+
+def _narrow_conventions(loss: Loss, policy: PolicyTerm | None) -> Iterator[Finding]:
+    """Conventions that are right only under a condition which the function cannot check."""
+    if policy is None:
+        return
+    small = loss.admissible(SMALL)
+    if policy.weights.aggregation == "padded_width":
+        wider = Batch(
+            *(np.pad(x, ((0, 0), (0, 1))) if x.ndim > 1 else x for x in vars(SMALL).values())
+        )
+        expected = np.pad(loss.gradient(SMALL), ((0, 0), (0, 1)))
+        yield shown(loss, "padded_width", wider, expected, "with one column less it is")
+    if policy.ratio == "none" and loss.takes("old_logp"):
+        yield shown(loss, "old_logp_ignored", small.but(old_logp=small.logp - 1))
+    if policy.ratio != "none" and policy.against == "ref_logp":
+        yield shown(loss, "reference_as_sampler", small.but(ref_logp=small.logp - 1))

@@ -1,0 +1,1 @@
+"""`triage`: what is wrong with a training run, from its log."""

@@ -1,0 +1,125 @@
+"""The installed TRL's own loss under audit, and the `GRPOConfig` that an audit gives for a loss."""
+
+import inspect
+import re
+
+import pytest
+import torch
+
+from grpo_helpers import audit
+from grpo_helpers.training.llm.tiny import save_tiny_model
+from tests.auditing.losses import METHODS, NO_CLIP, ids, make_loss
+from tests.reference.test_trl import batch
+
+pytestmark = pytest.mark.slow
+
+CLIP = {"surrogate": "clip", "clip_low": 0.2, "clip_high": 0.2}
+LOSS_TYPES = {
+    "grpo": CLIP | {"aggregation": "response_mean"},
+    "dapo": CLIP | {"aggregation": "token_mean"},
+    "bnpo": CLIP | {"aggregation": "token_mean"},
+    "dr_grpo": CLIP | {"aggregation": "constant", "constant": 96},
+    "luspo": CLIP | {"aggregation": "constant", "constant": 1},
+    # Its cap is `epsilon_high` itself, which by default is 5.
+    "cispo": {"surrogate": "cispo", "aggregation": "token_mean", "clip_high": 4},
+    "sapo": {"surrogate": "sapo", "aggregation": "response_mean", "tau_negative": 1.05},
+}
+
+
+@pytest.fixture(scope="module")
+def trls(tmp_path_factory):
+    """From `GRPOConfig` keywords to the trainer's loss, with only its forward pass replaced."""
+    trl = pytest.importorskip("trl")
+    from datasets import Dataset
+
+    folder = tmp_path_factory.mktemp("trl")
+    model = save_tiny_model(folder)
+
+    def make(**options):
+        plain = {"use_cpu": True, "bf16": False, "report_to": "none", "max_completion_length": 96}
+        trainer = trl.GRPOTrainer(
+            model,
+            lambda completions, **_: [0.0] * len(completions),
+            trl.GRPOConfig(str(folder / "out"), **plain | options),
+            Dataset.from_dict({"prompt": ["1"] * 8}),
+        )
+        trainer.model.train()
+        trainer.current_gradient_accumulation_steps = 1
+
+        def loss(logp, old_logp, ref_logp, advantages, mask):
+            scores = logp, torch.zeros_like(logp), None
+            trainer._get_per_token_logps_and_entropies = lambda *_, **__: scores
+            inputs = dict.fromkeys(("prompt_ids", "prompt_mask"), mask[:, :1])
+            inputs |= dict.fromkeys(("completion_ids", "completion_mask"), mask)
+            inputs |= {"old_per_token_logps": old_logp, "ref_per_token_logps": ref_logp}
+            inputs |= {"advantages": advantages, "num_items_in_batch": mask.sum()}
+            return trainer._compute_loss(trainer.model, inputs)
+
+        return loss
+
+    return make
+
+
+def assert_same_gradient(one, other):
+    for seed, drift in enumerate((0.3, 1.0, 1e-3)):
+        logp, old_logp, ref_logp, advantages, mask = batch(seed, drift)
+        inputs = logp, old_logp, ref_logp, advantages, mask.maximum(torch.eye(6)[0])
+        gradients = [torch.autograd.grad(loss(*inputs), logp)[0] for loss in (one, other)]
+        assert gradients[0].any()
+        torch.testing.assert_close(*gradients, rtol=1e-5, atol=1e-10)
+
+
+@pytest.mark.parametrize("level", ["token", "sequence"])
+@pytest.mark.parametrize("loss_type", LOSS_TYPES)
+def test_each_loss_type_is_identified_and_each_bug_planted_on_it_is_found(trls, loss_type, level):
+    options = {"loss_type": loss_type, "importance_sampling_level": level}
+    loss, bare = trls(**options, beta=0.04), trls(**options)
+    found = audit(loss)
+    ratio = "token" if level == "token" else "sequence_mean"
+    expected = LOSS_TYPES[loss_type] | {"ratio": ratio, "kl": "k3_ratio", "beta": 0.04}
+    assert found.conventions.items() >= expected.items()
+    assert not found.bugs + found.unrecognised + found.trl_gaps
+    assert_same_gradient(loss, trls(**found.trl_config))
+
+    def plus(term):
+        return lambda p, o, r, a, m: bare(p, o, r, a, m) + 0.1 * (term(r - p) * m).sum() / m.sum()
+
+    planted = {
+        "sign_reversed": lambda p, o, r, a, m: -loss(p, o, r, a, m),
+        "mask_ignored": lambda p, o, r, a, m: loss(p, o, r, a, torch.ones_like(m)),
+        "ratio_against_reference": lambda p, o, r, a, m: bare(p, r, r, a, m),
+        "k3_flipped": plus(lambda d: (-d).exp() + d - 1),
+        "k1_in_loss": plus(lambda d: -d),
+        "kl_sign_reversed": plus(lambda d: d + 1 - d.exp()),
+    }
+    for bug, wrong in planted.items():
+        found = audit(lambda *inputs, wrong=wrong: wrong(*inputs))
+        assert (ids(found.bugs), found.unrecognised) == ([bug], [])
+
+
+def test_vespo_is_no_combination_of_the_axes_and_is_no_bug(trls):
+    found = audit(trls(loss_type="vespo"))
+    assert (ids(found.unrecognised), found.bugs) == (["unknown_policy_term"], [])
+
+
+def test_no_loss_type_is_left_out():
+    source = inspect.getsource(pytest.importorskip("trl").GRPOTrainer._compute_loss)
+    named = re.findall(r'"(\w+)"', "".join(re.findall(r"self\.loss_type (?:==|in) (.*):", source)))
+    assert set(named) == {*LOSS_TYPES, "vespo"}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *(options for name, options in METHODS.items() if name != "REINFORCE"),
+        {"dual_clip": 3, "kl": "k3_ratio"},
+        {"surrogate": "plain", **NO_CLIP},
+        {"clip_low": None},
+        METHODS["CISPO"] | {"clip_high": -0.8},
+    ],
+    ids=str,
+)
+def test_the_config_that_an_audit_gives_has_the_same_gradient(trls, options):
+    found = audit(make_loss(**options))
+    assert not found.trl_gaps
+    assert_same_gradient(make_loss(**options), trls(**found.trl_config))
