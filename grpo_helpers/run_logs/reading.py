@@ -1,6 +1,7 @@
 """From TRL's `trainer_state.json` or our `metrics.csv` to one record with one set of names."""
 
 import json
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -29,7 +30,7 @@ NAMES = {
     "unscored": (),
 }
 _KNOWN = {"step", *NAMES, *(old for older in NAMES.values() for old in older)}
-_REWARD_KEY = re.compile(r"rewards?/(.+?)(?:/(mean|std))?")
+_REWARD_KEY = re.compile(r"rewards?/(.+?)(?:/(mean|std))?", re.IGNORECASE)
 _FILES = ("trainer_state.json", "metrics.csv")
 _WANTED = "Give TRL's trainer_state.json, or the metrics.csv of `grpo-course train`."
 
@@ -92,7 +93,7 @@ def read_log(path: Path) -> Log:
         raise BadLog(f"{path} cannot be read ({error.strerror}). {_WANTED}") from None
     if not text or text.isspace():
         raise BadLog(f"{path} is empty. Try again once the run has logged some steps.")
-    if re.match(r"\s*[{\[]", text):
+    if path.suffix == ".json" or (path.suffix != ".csv" and re.match(r"\s*[{\[]", text)):
         return from_rows(_history(text, path), str(path))
     rows, notes = _table(text, path)
     return from_rows(rows, str(path), notes)
@@ -104,7 +105,7 @@ def _history(text: str, path: Path) -> Any:
     except RecursionError:
         state = None
     except json.JSONDecodeError as error:
-        if error.msg == "Extra data" or "\n" in text[error.pos :].strip("\0 \t\r\n"):
+        if error.pos == 0 or re.search(r"[\]}]", text[error.pos :]):
             raise BadLog(
                 f"{path} is not one JSON document (line {error.lineno}: {error.msg}). {_WANTED}"
             ) from None
@@ -138,6 +139,8 @@ def _table(text: str, path: Path) -> tuple[list[dict[str, float]], list[str]]:
         twice = next(name for name in used.values() if header.count(name) > 1)
         raise BadLog(f"{path} has two columns called `{twice}`. Delete one.")
     width = max(i for i, name in enumerate(header) if name) + 1
+    # 1,234 alone could be either kind of number. A spreadsheet's 0,5 settles it.
+    has_commas = any(cell.startswith("0,") for _, cells in table.rows[:500] for cell in cells)
     rows, notes = [], []
     for line, cells in table.rows:
         is_last = line == table.rows[-1][0]
@@ -152,28 +155,19 @@ def _table(text: str, path: Path) -> tuple[list[dict[str, float]], list[str]]:
                 f"{path}, line {line}: {len(cells)} cells under {len(header)} headings. Mend or "
                 "delete that line."
             )
-        row = {}
+        row = {name: math.nan for name in used.values() if name not in _KNOWN}
         for index, name in used.items():
             if index < len(cells) and (cell := cells[index].strip()):
                 try:
-                    row[name] = _number(cell)
+                    row[name] = float(cell.replace(",", ".") if has_commas else cell)
                 except ValueError:
                     raise BadLog(
                         f"{path}, line {line}: `{name}` is {cell[:40]!r}, which is not a plain "
                         "number. Mend that cell, or give the file as the trainer wrote it."
                     ) from None
-        rows.append(row)
+        # With several updates a rollout, some rows have no rewards at all.
+        rows.append(row if "reward" in row else {k: v for k, v in row.items() if k in _KNOWN})
     return rows, notes
-
-
-def _number(cell: str) -> float:
-    """A spreadsheet may write a decimal comma. 1,234 could be either kind, and is refused."""
-    try:
-        return float(cell)
-    except ValueError:
-        if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell):
-            raise
-        return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
 
 
 def from_rows(rows: Sequence[Any], name: str, notes: Sequence[str] = ()) -> Log:
@@ -216,7 +210,7 @@ def from_rows(rows: Sequence[Any], name: str, notes: Sequence[str] = ()) -> Log:
     parts: dict[bool, dict[str, list[str]]] = {False: {}, True: {}}
     for key in keys:
         if match := _REWARD_KEY.fullmatch(str(key)):
-            parts[match[2] == "std"].setdefault(match[1], []).append(key)
+            parts[str(match[2]).lower() == "std"].setdefault(match[1], []).append(key)
     means, stds = ({n: series(*each) for n, each in parts[is_std].items()} for is_std in parts)
     is_ours = "length" in keys or "no_signal" in keys
     return Log(name, "Course" if is_ours else "TRL", steps, metrics, means, stds, list(notes))

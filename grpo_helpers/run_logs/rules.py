@@ -139,7 +139,7 @@ def _longest_constant(means: Series, stds: Series | None) -> Series | None:
 
 def entropy(log: Log) -> Iterator[Reading]:
     series, reward = log["entropy"], log["reward"]
-    if len(series) < MIN_ROWS:
+    if len(series) < MIN_ROWS or not len(reward):
         return
     # One update at too high a rate can end it, so the first step counts by itself.
     first = max(series.values[0], start(series).mean())

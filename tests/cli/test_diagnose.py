@@ -102,7 +102,7 @@ def test_a_function_that_sleeps_is_given_up_on(file):
     assert done.returncode == 2 and b"still running" in done.stderr
 
 
-SICK = rows(truncated=0.9 * LATE)
+SICK = rows(truncated=0.9 * LATE, **{"reward/1": 0.0})
 STATE = json.dumps({"log_history": [*SICK, {"step": 200, "eval_reward": 1}]}, indent=2)
 TABLE = [list(SICK[0]), *([str(value) for value in row.values()] for row in SICK)]
 CSV = write_table(TABLE)
@@ -138,7 +138,7 @@ def test_triage_finds_the_last_checkpoint_and_draws_the_run(file, tmp_path):
 def test_a_table_cut_in_its_last_line_is_read_up_to_there(file):
     result = run("triage", file(CSV[:-90], "metrics.csv"), "--json")
     found = json.loads(result.stdout)
-    assert "Line 201 is cut short" in found["notes"][0] and found["alarms"][0]["steps"] == [
+    assert "Line 201 is cut short" in found["notes"][0] and found["alarms"][1]["steps"] == [
         121,
         199,
     ]
@@ -151,6 +151,7 @@ def test_a_table_cut_in_its_last_line_is_read_up_to_there(file):
         (STATE[: len(STATE) // 2], "cut short.*earlier checkpoint"),
         (STATE[:-1], "cut short"),
         ('{"step": 1}\n{"step": 2}\n', "not one JSON document"),
+        ('{"log_history": [],\n}', "not one JSON document"),
         ('{"model_type": "llama"}', "no `log_history`"),
         ('{"log_history": []}', "lower `logging_steps`"),
         ('{"log_history": [{"step": 1, "loss": 2.5}]}', "not from a GRPO run"),

@@ -1,8 +1,10 @@
 """Each rule on made-up curves, for the cases that a short real run does not reach."""
 
+import json
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from grpo_helpers import findings, triage
@@ -43,6 +45,24 @@ def verdict(log):
 def test_noise_raises_no_alarm(seed, steps):
     assert verdict(rows(seed, no_signal=0.3)[:steps])[0] == []
     assert verdict(rows(seed)) == ([], [])
+
+
+NAMES = [*rows()[0], "reward_std", "clipfrac", "unscored", "reward/a", "rewards/a/std"]
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=150)
+@given(st.integers(0, 10**6), st.sampled_from([1, 2, 3, 9, 10, 21, 60]))
+def test_any_numbers_get_a_report_whose_steps_are_in_the_log(seed, steps):
+    rng = np.random.default_rng(seed)
+    odd = [0, 1, -1, 0.5, 256, 1e-30, 1e30, np.nan, np.inf, None]
+    pools = {name: rng.choice(odd, rng.integers(1, 4)) for name in NAMES if rng.random() < 0.7}
+    log = [{k: rng.choice(pool) for k, pool in pools.items()} for _ in range(steps)]
+    log = [{"reward": 0, **row, "step": 5 * n + 1} for n, row in enumerate(log)]
+    log[0]["reward"] = rng.choice([1, np.nan])
+    found = triage(log)
+    assert all(1 <= f.steps[0] <= f.steps[1] <= 5 * steps for f in found.alarms + found.healthy)
+    assert json.loads(found.to_json())["log"] in str(found)
 
 
 FLAT = 0.4 + 0.05 * np.random.default_rng(1).normal(size=len(T))
