@@ -86,8 +86,14 @@ class Subject:
         kept: dict[str, str] = {}
         for name in sorted(roles, key=lambda n: (self._is_optional(n), names.is_samplers(n))):
             role, default = roles[name], self.parameters[name].default
-            is_extra = role in (*kept.values(), "record", "response_flags", "token_count")
-            is_setting = isinstance(default, bool | float | str) or role == "response_count"
+            is_extra = role in (
+                *kept.values(),
+                "record",
+                "response_flags",
+                "token_count",
+                "response_count",
+            )
+            is_setting = isinstance(default, int | float | str) and not role.startswith("group")
             if not (self._is_optional(name) and (is_extra or is_setting)):
                 kept[name] = role
         current = [name for name, role in kept.items() if role in ("logp", "probs")]

@@ -23,7 +23,7 @@ def load_function(target: str) -> Any:
     name, *attributes = dotted.split(".")
     if not file or not all(part.isidentifier() for part in (name, *attributes)):
         raise CannotAudit("Name a file and a function in it, as in `my_loss.py:grpo_loss`.")
-    path = Path(file)
+    path = Path(file).expanduser()
     if path.suffix == ".ipynb":
         raise CannotAudit(f"{path} is a notebook. In it, run `audit({name})` from `grpo_helpers`.")
     try:

@@ -23,12 +23,12 @@ _REF = r"(ref|reference|base|sft|init|initial|frozen)"
 _NEW = r"(new|cur|curr|current|theta|policy|train|trainer)"
 _RECORD = r"^(self|exp|experiences?|(mini |micro )?batch|inputs|data|rollouts?|config|cfg|args)$"
 _GROUP_SIZE = (
-    r"^(group size|g|k|n|rloo k|(n|num) (generations?|gens?|rollouts|samples|completions|responses"
+    r"^(group size|g|rloo k|(n|num) (generations?|gens?|rollouts|samples|completions|responses"
     r"|repeats?|return sequences)|.* per (prompt|group|question|problem|query))$"
 )
 _MASK = (
     r"^((response|completions?|action|loss|attention|attn|tokens?|eos|valid|gen|generation|label"
-    r"|labels|output|resp|comp|answer|assistant|target) )*(m|masks?)( bool)?$"
+    r"|labels|output|resp|comp|answer|assistant|target|full) )*(m|masks?)( bool)?$"
 )
 
 # The first pattern that occurs in a name, as whole words, gives its role.
@@ -64,6 +64,7 @@ _ADVANTAGE_NAMES = (
     (_GROUP_SIZE, "group_size"),
     (r"^(?!(normali[sz]e|whiten|clip|use|scale) )(.* )?(rewards?|scores)( \w+)?$", "rewards"),
     (r"^(r|rs|returns)$", "rewards"),
+    (r"^(k|n)$", "group_size"),
     (r"^((n|num) (groups|prompts|questions)|b)$", "group_count"),
     (r"^(index|indices|uids?|ids|groups|(group|prompt|question) (ids?|idx|ind\w+))$", "group_ids"),
     (r"(responses|completions|ground truths)$", "responses"),

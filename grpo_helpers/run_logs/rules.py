@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from grpo_helpers.findings import counted
 from grpo_helpers.run_logs.reading import Log, Series
 from grpo_helpers.run_logs.trends import (
     MIN_ROWS,
@@ -48,6 +49,11 @@ def _is_solved(log: Log, during: Series) -> bool:
     return bool(top - later[len(later) // 2 :].mean() <= 0.15 * (top - start(reward).mean()))
 
 
+def _needs_no_ending(log: Log, during: Series) -> bool:
+    """Our small tasks may pay in full for a response that is cut off. A chat model has to stop."""
+    return log.trainer == "Course" and _is_solved(log, during)
+
+
 def _has_passed(series: Series, stretch: Series) -> bool:
     """Whether a stretch is an opening phase that the run has left behind."""
     opens = stretch.steps[0] <= series.steps[min(window(len(series)), len(series) - 1)]
@@ -64,6 +70,8 @@ def truncation(log: Log) -> Iterator[Reading]:
         seen = f"{stretch.values.mean():.0%} of the responses reach the length limit."
         if _has_passed(truncated, stretch):
             yield "truncation_passed", stretch, f"{seen} At the end {end(truncated).mean():.0%} do."
+        elif _needs_no_ending(log, stretch):
+            yield "ending_unpaid", stretch, f"{seen} The reward goes {_change(log['reward'])}."
         else:
             yield "truncation", stretch, seen
         return
@@ -143,7 +151,7 @@ def entropy(log: Log) -> Iterator[Reading]:
         return
     # One update at too high a rate can end it, so the first step counts by itself.
     first = max(series.values[0], start(series).mean())
-    if not end(series).mean() < ENTROPY_LEFT * first:
+    if first < 0.01 or end(series).mean() >= ENTROPY_LEFT * first:
         return
     fallen = int(np.argmax(series.values < ENTROPY_LEFT * first))
     low = part(series, slice(fallen, None))
@@ -153,7 +161,11 @@ def entropy(log: Log) -> Iterator[Reading]:
     high = np.flatnonzero(series.values[: fallen + 1] >= 0.7 * first)
     took = series.steps[gone[0]] - series.steps[high[-1]] if len(gone) and len(high) else math.inf
     if took <= 10:
-        yield "entropy_collapse", low, f"{seen} Most of the fall takes {took:g} steps."
+        yield (
+            "entropy_collapse",
+            low,
+            f"{seen} Most of the fall takes {counted(int(took), 'step')}.",
+        )
     elif _is_solved(log, low) or rises(part(reward, reward.steps >= low.steps[len(low) // 2])):
         yield "entropy_spent", low, seen
     else:
@@ -173,7 +185,8 @@ def length(log: Log) -> Iterator[Reading]:
     late = part(series, slice(len(series) // 2, None))
     goes_on = last.mean() > 1.2 * start(late).mean() and rises(late)
     truncated = log["truncated"]
-    if len(truncated) and end(truncated).mean() > start(truncated).mean() + 0.1:
+    hits_limit = len(truncated) and end(truncated).mean() > start(truncated).mean() + 0.1
+    if hits_limit and not _needs_no_ending(log, late):
         yield "growing_length", growing, f"{seen} {end(truncated).mean():.0%} now reach the limit."
     elif not rises(part(reward, reward.steps >= (late.steps[0] if goes_on else -math.inf))):
         yield "growing_length", growing, f"{seen} The length grows while the reward does not."
@@ -242,7 +255,8 @@ def gradient(log: Log) -> Iterator[Reading]:
 
 def harmless(log: Log) -> Iterator[Reading]:
     loss, norm, clipped, kl = (log[name] for name in ("loss", "grad_norm", "clipfrac", "kl"))
-    if not len(norm) or (norm.values > 0).mean() < 0.2:
+    tied = tied_share(log).values
+    if not len(norm) or (norm.values > 0).mean() < 0.2 or (len(tied) and tied.mean() > 0.95):
         return
     learning = f"the gradient norm is typically {np.median(norm.values[norm.values > 0]):.2g}"
     if len(loss) and (zero := _leading(np.abs(loss.values) < 1e-4)) >= min(3, len(loss)):
@@ -266,9 +280,10 @@ def _leading(holds: ndarray) -> int:
     return len(holds) if holds.all() else int(np.argmin(holds))
 
 
+# Causes come before their usual effects.
 RULES: tuple[Callable[[Log], Iterator[Reading]], ...] = (
-    *(numbers, first_ratio, dead_rewards, no_signal, gradient),
-    *(entropy, truncation, length, reward_falls, harmless),
+    *(numbers, first_ratio, dead_rewards, entropy, no_signal),
+    *(gradient, truncation, length, reward_falls, harmless),
 )
 
 

@@ -47,6 +47,9 @@ def triage_figure(
 ) -> Figure:
     """A mark is an alarm with the metrics that can show it, of which the first logged is used."""
     present = {*curves, *["rewards"] * bool(rewards)} - {"reward_std" * ("no_signal" in curves)}
+    present -= {
+        n for n in ("sampler_gap", "unscored") if n in curves and (curves[n][1] < 1e-4).all()
+    }
     names = [name for name in _LABELS if name in present]
     columns = min(len(names), 3)
     rows = -(-len(names) // columns)

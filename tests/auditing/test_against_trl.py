@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from grpo_helpers import audit
-from grpo_helpers.training.llm.tiny import save_tiny_model
+from grpo_helpers.training.policies.tiny import save_tiny_model
 from tests.auditing.losses import METHODS, NO_CLIP, ids, make_loss
 from tests.reference.test_trl import batch
 

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 from grpo_helpers import audit
 from grpo_helpers.reference.loss import grpo_loss
 from grpo_helpers.reference.variants import variant_loss
-from grpo_helpers.training.settings import Settings
-from grpo_helpers.training.variants import VARIANTS
+from grpo_helpers.training.objectives import VARIANTS, Objective
 from tests.auditing.losses import BUGS, KL_BUGS, METHODS, NO_CLIP, NO_KL, applies, ids, make_loss
 
 
@@ -53,7 +52,7 @@ def test_a_published_method_is_its_own_nearest(name):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_our_variants_are_named_and_are_not_even_fragile(variant):
-    found = audit(partial(variant_loss, **Settings(**VARIANTS[variant]).loss_options(48)))
+    found = audit(partial(variant_loss, **Objective(**VARIANTS[variant]).loss_options(48)))
     assert found.nearest.lower().replace(". ", "_") == variant
     assert not found.differences + found.bugs + found.fragile + found.unrecognised
     assert found.conventions["constant"] == (48 if variant == "dr_grpo" else None)

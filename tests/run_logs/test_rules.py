@@ -84,6 +84,7 @@ SOLVED = np.minimum(0.2 + 2 * T, 1)
         ({"no_signal": None, "reward_std": 0.3 * ~LATE}, ["no_signal"], []),
         ({"truncated": 0.8 * (T < 0.3)}, [], ["truncation_passed"]),
         ({"truncated": 0.8 * ((T > 0.4) & (T < 0.7))}, ["truncation"], []),
+        ({"truncated": 0.8, "reward": SOLVED}, [], ["ending_unpaid"]),
         ({"truncated": None, "length": 256}, ["truncation"], []),
         ({"truncated": None, "length": 8}, [], []),
         ({"entropy": np.exp(-8 * T), "reward": FLAT}, ["entropy_collapse"], []),

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from grpo_helpers.training.llm.in_trl import train_quietly
-from grpo_helpers.training.llm.tiny import save_tiny_model
+from grpo_helpers.training.policies.tiny import save_tiny_model
+from grpo_helpers.training.trl.config import train_quietly
 
 
 def low_digit(completions, **_):
