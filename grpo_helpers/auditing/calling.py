@@ -220,7 +220,7 @@ class Subject:
             except CallFailed:
                 raise CannotAudit(
                     f"`{self.name}` failed on every form of input that was tried. The first time: "
-                    f"{first}. Mend that, give its settings, or wrap it: "
+                    f"{str(first).rstrip('.')}. Mend that, give its settings, or wrap it: "
                     + (_ADAPTER if self.is_loss else "`lambda rewards, group_size: ...`")
                 ) from None
         unused = sorted(self.given.keys() - self.parameters.keys() - self._read)

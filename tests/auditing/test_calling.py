@@ -172,6 +172,8 @@ def endless(logp, advantages):
         (lambda logp, advantages: None, {}, "returns None with no gradient"),
         (lambda logp, advantages: logp.sum().item(), {}, "a float with no gradient"),
         (lambda logp, advantages: (logp.sum().detach(), {}), {}, r"no gradient.*\.detach"),
+        (lambda logp, advantages: np.exp(logp), {}, "a NumPy result with no gradient"),
+        (GRPO, {"logp": "logp[N]", "advantages": "advantages[N,L]"}, "do not go together"),
         (lambda logp, advantages: exit(0), {}, "Return a result instead"),
         (lambda rewards: "high", {}, "not one advantage for each reward"),
         (endless, {}, "endless loop"),

@@ -92,6 +92,24 @@ def test_several_bugs_are_all_named_and_the_conventions_are_still_measured():
     assert found.conventions.items() >= options.items()
 
 
+def test_a_very_wide_clip_does_not_hide_a_clip_on_the_wrong_side():
+    def loss(logp, old_logp, advantages, mask, clip_eps=10.0):
+        wrong = make_loss(
+            clip_low=clip_eps, clip_high=clip_eps, bugs=["maximum_if_negative"], **NO_KL
+        )
+        return wrong(logp, old_logp, None, advantages, mask)
+
+    [bug] = audit(loss).bugs
+    assert (bug.id, bug.input["clip_eps"]) == ("clip_wrong_side", 0.2)
+    guarded = audit(make_loss(clip_low=None, clip_high=9, dual_clip=10))
+    assert not guarded.bugs and "one_cap_for_both_signs" in ids(guarded.fragile)
+
+
+def test_an_inverted_mask_is_one_bug():
+    found = audit(lambda *inputs: grpo_loss(*inputs[:4], 1 - inputs[4]))
+    assert ids(found.bugs) == ["mask_ignored"]
+
+
 def test_a_column_of_advantages_times_a_row_of_ratios_is_a_bug():
     def loss(logp, old_logp, advantages, mask):
         ratio = (((logp - old_logp) * mask).sum(1) / mask.sum(1)).exp()

@@ -239,9 +239,13 @@ class Loss:
                 'name. Say which argument holds them, as in `audit(fn, x="logp")` or '
                 "`--arg x=logp`."
             )
+        if not working and not failures:
+            raise CannotAudit("Those shapes do not go together. Give only that of the log-probs.")
         if working:
             _, layout, self.returns, self.part = min(working, key=lambda each: each[0])
             return layout
+        if "Can't call numpy()" in str(failures[0]):
+            failures.append(NoGradient("a NumPy result"))
         if dead := next((f for f in failures if isinstance(f, NoGradient)), None):
             raise CannotAudit(
                 f"`{self.subject.name}` returns {dead} with no gradient, so nothing could train "

@@ -17,7 +17,7 @@ from grpo_helpers.auditing.losses.examples import shown, telling
 from grpo_helpers.auditing.losses.fragility import drops_empty_responses, fragile_spots
 from grpo_helpers.auditing.losses.measuring import Fit, Term, measure, value_moves
 from grpo_helpers.auditing.losses.terms import KlTerm, PolicyTerm, gradient
-from grpo_helpers.auditing.names import words
+from grpo_helpers.auditing.names import usual_value, words
 from grpo_helpers.auditing.report import Audit
 from grpo_helpers.findings import Finding, short
 
@@ -27,6 +27,8 @@ def audit_loss(subject: Subject) -> Audit:
     found = Audit(subject.name, "loss", dict.fromkeys(KEYS))
     try:
         _examine(loss, found)
+        if any(spot.id == "one_cap_for_both_signs" for spot in found.fragile):
+            found.bugs += _bugs_of_a_usual_clip(loss)
     except CallFailed:
         found.unrecognised.append(shown(loss, "raises", loss.last_batch))
     found.called_with = str(loss)
@@ -41,6 +43,8 @@ def _examine(loss: Loss, found: Audit) -> None:
         found.bugs.append(_mask_ignored(loss, batch))
         loss.padded = False
     direction = bugs.direction(loss) if loss.takes("advantages") else "absent"
+    if found.bugs and direction == "nowhere":
+        return  # The mask is inverted, so a batch with no padding has no tokens.
     if direction == "down" and _is_objective(loss.subject.name):
         loss.sign, direction = -1, "up"
         found.notes.append("By its name and its sign it is an objective: negate it to get a loss.")
@@ -70,6 +74,21 @@ def _examine(loss: Loss, found: Audit) -> None:
         )
     if policy and policy.surrogate == "cispo" and policy.positive[1] <= 1:
         found.notes.append("The cap is not above 1, so it binds even before the first update.")
+
+
+def _bugs_of_a_usual_clip(loss: Loss) -> list[Finding]:
+    """With a very wide range, a clip on the wrong side has the gradient of a dual clip."""
+    subject = loss.subject
+    narrow = {name: 0.2 for name in subject.parameters if usual_value(name, True) == 0.2}
+    given, again = subject.given, Audit(subject.name, "loss", {})
+    subject.given = given | narrow
+    try:
+        _examine(loss, again)
+    finally:
+        subject.given = given
+    return [
+        replace(bug, input=narrow | bug.input) for bug in again.bugs if bug.id.startswith("clip_")
+    ]
 
 
 def _is_objective(name: str) -> bool:
@@ -162,6 +181,10 @@ def _narrow_conventions(loss: Loss, policy: PolicyTerm | None) -> Iterator[Findi
         )
         expected = np.pad(loss.gradient(SMALL), ((0, 0), (0, 1)))
         yield shown(loss, "padded_width", wider, expected, "with one column less it is")
+    (_, cap), (floor, negative_cap) = policy.positive, policy.negative
+    if policy.surrogate == "clip" and floor == 0 and cap == negative_cap < np.inf:
+        far = small.but(old_logp=small.logp - np.ceil(np.log(cap) + 0.01))
+        yield shown(loss, "one_cap_for_both_signs", far)
     if policy.ratio == "none" and loss.takes("old_logp"):
         yield shown(loss, "old_logp_ignored", small.but(old_logp=small.logp - 1))
     if policy.ratio != "none" and policy.against == "ref_logp":
