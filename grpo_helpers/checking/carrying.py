@@ -6,6 +6,7 @@ from pathlib import Path
 
 from grpo_helpers.checking.edits import Fn
 from grpo_helpers.checking.files import load_answer, read_source
+from grpo_helpers.checking.likeness import difference
 from grpo_helpers.checking.model import Exercise
 from grpo_helpers.checking.report import Report
 from grpo_helpers.checking.runner import judge
@@ -39,8 +40,11 @@ def record(
     if passed and callable(answer):
         _passed_unsaved[key] = answer
         try:
-            source = source or standalone_source(exercise.name, answer)
-            _proven(exercise, source, "the saved copy")
+            written = source or standalone_source(exercise.name, answer)
+            copy = load_answer(written, exercise.name, "the saved copy")
+            if not source and (changed := difference(exercise.name, answer, copy)):
+                raise NotStandalone(f"written to a file, `{changed}` would not be what it is here")
+            _proven(exercise, copy, "the saved copy")
         except (NotStandalone, Hopeless) as error:
             kept = " Your earlier saved answer is kept." * bool(store.saved_answer(exercise.name))
             store.notices.append(
@@ -49,7 +53,7 @@ def record(
                 f"and simple constants, and check it again.{kept}"
             )
         else:
-            if store.save_answer(exercise.name, source):
+            if store.save_answer(exercise.name, written):
                 del _passed_unsaved[key]
                 store.notices.append(f"Saved for later lessons: {store.answer_path(exercise.name)}")
     return store.notices
@@ -64,7 +68,8 @@ def recall(exercise: Exercise) -> tuple[Fn, str]:
     if path is None:
         return exercise.reference, "using the course's solution, as you have no saved answer."
     try:
-        return _proven(exercise, read_source(path), path.name), "using your saved answer."
+        saved = load_answer(read_source(path), exercise.name, path.name)
+        return _proven(exercise, saved, path.name), "using your saved answer."
     except (Hopeless, OSError) as error:
         return exercise.reference, (
             f"using the course's solution. Your saved answer is left as it is, in {path}, "
@@ -81,8 +86,7 @@ def stored(name: str) -> object:
     return None
 
 
-def _proven(exercise: Exercise, source: str, label: str) -> Fn:
-    answer = load_answer(source, exercise.name, label)
+def _proven(exercise: Exercise, answer: object, label: str) -> Fn:
     report = judge(exercise, answer)
     if not (report.passed and callable(answer)):
         failed = next(result.name for result in report.results if not result.passed)

@@ -1,19 +1,23 @@
 """Writing a function from a notebook as a file, with all that it needs from other cells."""
 
 import ast
-import inspect
 import linecache
+import re
 import symtable
 import sys
 import textwrap
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from itertools import chain
 from pathlib import PurePath
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from grpo_helpers.checking.containment import is_library
+from grpo_helpers.checking.likeness import is_learners, same_code, scope_of, wrapped_chain
 from grpo_helpers.checking.values import is_tensor
 
 _USUAL_HOMES = ("math", "numpy", "torch", "torch.nn.functional", "typing")
@@ -42,6 +46,14 @@ class _Writer:
         self.bound.add((name, id(value)))
         if isinstance(value, ModuleType):
             self.imports.add(f"import {value.__name__}" + f" as {name}" * (name != value.__name__))
+        elif isinstance(value, partial):
+            self.bind(inner := f"{name}_function", value.func)
+            given = [self.expression(name, item) for item in value.args]
+            given += [
+                f"{key}={self.expression(name, item)}" for key, item in value.keywords.items()
+            ]
+            self.imports.add("import functools")
+            self.add(f"{name} = functools.partial({', '.join([inner, *given])})")
         elif definition := _definition(value):
             self.define(name, *definition)
         elif statement := _import_of(name, value):
@@ -95,33 +107,64 @@ def _definition(value: Any) -> tuple[str, str, Mapping[str, Any]] | None:
         module = sys.modules.get(value.__module__)
         if module is None or _is_installed(module):
             return None
-        for filename in reversed([getattr(module, "__file__", ""), *linecache.cache]):
-            for node, source in _nodes(filename):
+        files = reversed([getattr(module, "__file__", ""), *linecache.cache])
+        sources = (linecache.getlines(name) for name in files if not is_library(name))
+        for lines in chain(sources, _magic_cells()):
+            for node in _parsed(lines):
                 if isinstance(node, ast.ClassDef) and node.name == value.__name__:
-                    return node.name, _text(node, source), vars(module)
+                    return node.name, _text(node, lines), vars(module)
         return None
-    fn = inspect.unwrap(value) if callable(value) else None
-    if not isinstance(fn, FunctionType) or is_library(fn.__code__.co_filename):
+    layers = [layer for layer in wrapped_chain(value) if is_learners(layer)]
+    if not layers:
         return None
-    cells = zip(fn.__code__.co_freevars, fn.__closure__ or (), strict=True)
-    scope = {**fn.__globals__, **{name: cell.cell_contents for name, cell in cells}}
-    for node, source in _nodes(fn.__code__.co_filename):
-        if isinstance(node, ast.FunctionDef) and node.name == fn.__code__.co_name:
-            if _first_line(node) == fn.__code__.co_firstlineno:
-                return node.name, _text(node, source), scope
-        elif isinstance(node, ast.Lambda) and node.lineno == fn.__code__.co_firstlineno:
-            return "", ast.unparse(node), scope
+    node, lines = _node_of(layers[-1])
+    fn = layers[-1]
+    if value is not fn and not getattr(node, "decorator_list", None):  # It was wrapped by hand.
+        if value is not layers[0]:
+            raise NotStandalone(
+                f"`{fn.__name__}` was wrapped after its definition, and not by a line with `@`"
+            )
+        fn, (node, lines) = value, _node_of(value)
+    if isinstance(node, ast.Lambda):
+        return "", ast.unparse(node), scope_of(fn)
+    return node.name, _text(node, lines), scope_of(fn)
+
+
+def _node_of(fn: FunctionType) -> tuple[ast.FunctionDef | ast.Lambda, list[str]]:
+    """The definition that compiles to `fn`'s code. It may be in a cell that began with a magic."""
+    code = fn.__code__
+    own = [] if is_library(code.co_filename) else linecache.getlines(code.co_filename)
+    for lines in [own] if own else _magic_cells():
+        for node in _parsed(lines):
+            if not isinstance(node, ast.FunctionDef | ast.Lambda):
+                continue
+            first = node.lineno if isinstance(node, ast.Lambda) else _first_line(node)
+            named = getattr(node, "name", "<lambda>") == code.co_name
+            if named and (first == code.co_firstlineno or not own) and _compiles_to(node, code):
+                return node, lines
     raise NotStandalone(f"Python no longer has the source code of `{fn.__name__}`")
 
 
-def _nodes(filename: str) -> Iterator[tuple[ast.AST, list[str]]]:
-    lines = [] if is_library(filename) else linecache.getlines(filename)
+def _compiles_to(node: ast.FunctionDef | ast.Lambda, code: CodeType) -> bool:
     try:
-        tree = ast.parse("".join(lines))
-    except SyntaxError:
-        return
-    for node in ast.walk(tree):
-        yield node, lines
+        module = compile(ast.unparse(node), "answer", "exec", dont_inherit=True)
+    except SyntaxError:  # `nonlocal` needs the function around it.
+        return False
+    found = [c for c in module.co_consts if isinstance(c, CodeType) and c.co_name == code.co_name]
+    return bool(found) and same_code(found[-1], code)
+
+
+def _magic_cells() -> Iterator[list[str]]:
+    """The code under each `%%time` and the like, newest first. IPython keeps no file for it."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    for cell in reversed(shell.history_manager.input_hist_raw if shell else []):
+        if shell and (magic := re.match(r"\s*(%%.*\n)+", cell)):
+            yield shell.transform_cell(cell[magic.end() :]).splitlines(keepends=True)
+
+
+def _parsed(lines: list[str]) -> Iterator[ast.AST]:
+    with suppress(SyntaxError):
+        yield from ast.walk(ast.parse("".join(lines)))
 
 
 def _first_line(node: ast.FunctionDef | ast.ClassDef) -> int:

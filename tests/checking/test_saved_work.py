@@ -26,10 +26,11 @@ def cells(monkeypatch, tmp_path):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
     shell = InteractiveShell()
+    monkeypatch.setattr("IPython.get_ipython", lambda: shell)
 
     def run(*sources):
         for source in ("from grpo_helpers import check, my_answer", *sources):
-            shell.run_cell(source).raise_error()
+            shell.run_cell(source, store_history=True).raise_error()
 
     return run
 
@@ -202,3 +203,70 @@ def test_processes_that_save_at_once_lose_nothing():
     assert [writer.wait() for writer in writers] == [0, 0, 0]
     attempts = {name: entry.attempts for name, entry in Store().entries().items()}
     assert attempts == {"shared": 75, "a": 25, "b": 25, "c": 25}
+
+
+CENTRED = "(r - r.mean(1, keepdims=True)) / (r.std(1, keepdims=True) + eps)"
+CHECK = "check('group_advantages', group_advantages)"
+DOUBLING = (
+    "import functools\n"
+    "def doubled(fn):\n"
+    "    @functools.wraps(fn)\n"
+    "    def wrapper(r, *args, **named):\n"
+    "        return fn(r, *args, **named) * (2 if r.shape[1] == 11 else 1)\n"
+    "    return wrapper"
+)
+DEFINITION = f"def group_advantages(r, eps=1e-8):\n    return {CENTRED}"
+
+
+@pytest.mark.parametrize(
+    ("notebook", "factor"),
+    [
+        ((DOUBLING, DEFINITION, "group_advantages = doubled(group_advantages)"), 2),
+        ((DOUBLING, f"@doubled\n{DEFINITION}"), 2),
+        ((f"%%time\n{DEFINITION} * 3", f"%%time\n{DEFINITION}"), 1),
+        (
+            (
+                f"%%time\n{DEFINITION}",
+                "kept = group_advantages",
+                f"%%time\n{DEFINITION} + 1",
+                "group_advantages = kept",
+            ),
+            1,
+        ),
+        ((f"other, group_advantages = lambda r: r, lambda r, eps=1e-8: {CENTRED}",), 1),
+        (
+            (
+                "import functools",
+                f"def scaled(r, eps=1e-8, by=0):\n    return by * {CENTRED}",
+                "group_advantages = functools.partial(scaled, by=1)",
+            ),
+            1,
+        ),
+    ],
+    ids=["wrapped by hand", "decorated", "timed", "timed earlier", "second lambda", "partial"],
+)
+def test_the_saved_answer_behaves_as_the_one_that_passed(home, cells, notebook, factor):
+    cells(*notebook, CHECK)
+    rewards = np.arange(11.0)[None]  # The checks have no row of this length.
+    assert saved(home).exists()
+    assert my_answer(NAME)(rewards) == pytest.approx(factor * RIGHT(rewards))
+
+
+@pytest.mark.parametrize(
+    "notebook",
+    [
+        ("import torch", DEFINITION, "group_advantages = torch.no_grad()(group_advantages)"),
+        (DOUBLING, DEFINITION, "group_advantages = doubled(doubled(group_advantages))"),
+        (
+            "WIDE = 11",
+            f"def group_advantages(r, eps=1e-8, n=WIDE):\n    return {CENTRED} * (r.shape[1] != n)",
+            "WIDE = 12",
+        ),
+    ],
+    ids=["a library's wrapper", "two closures with one name", "a default that has changed"],
+)
+def test_a_copy_that_would_differ_is_not_saved_and_the_learner_is_told(
+    home, cells, capsys, notebook
+):
+    cells(*notebook, CHECK, "assert my_answer('group_advantages') is group_advantages")
+    assert "was not saved" in capsys.readouterr().out and not saved(home).exists()
