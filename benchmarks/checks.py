@@ -2,7 +2,8 @@
 
     python benchmarks/checks.py [EXERCISE ...]
 
-Imports are not counted, since a lesson's set-up cell has paid for them. The last line is JSON.
+Times are CPU seconds. Imports are not counted, since a lesson's set-up cell has paid for them.
+The last line is JSON.
 """
 
 import json
@@ -16,9 +17,9 @@ from grpo_helpers.checking.runner import judge
 
 
 def seconds(exercise: Exercise, answer: object) -> float:
-    began = time.perf_counter()
+    began = time.process_time()
     str(judge(exercise, answer, trusted=True))
-    return time.perf_counter() - began
+    return time.process_time() - began
 
 
 def main(names: list[str]) -> None:

@@ -18,3 +18,10 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("GRPO_COURSE_HOME", str(folder))
     monkeypatch.delenv("NBGRADER_EXECUTION", raising=False)
     return folder
+
+
+@pytest.fixture
+def patient_probes(monkeypatch):
+    """On a busy machine an answer's time for experiments would run out, and reports would vary."""
+    monkeypatch.setattr("grpo_helpers.checking.probing.CPU_SECONDS", 60)
+    monkeypatch.setattr("grpo_helpers.checking.probing.WALL_SECONDS", 600)

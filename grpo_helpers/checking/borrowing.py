@@ -44,9 +44,9 @@ def borrowed(own: CodeType, offered: Collection[CodeType]) -> Iterator[list[str]
         return
 
     def note(frame: FrameType, event: str, _arg: object) -> None:
-        code = frame.f_code
         if event != "call" or names:
             return
+        code = frame.f_code
         if (
             code is own
             or id(code) in _off_limits.get()

@@ -22,6 +22,8 @@ import numpy as np
 
 TIME_LIMIT = 10.0
 """Seconds for one call. A right answer needs milliseconds."""
+IMPORT_LIMIT = 120.0
+"""Seconds more while a library is being imported, which is slow on a cold disk."""
 OUTPUT_LIMIT = 600
 """Characters of one call's output that are kept."""
 
@@ -36,7 +38,10 @@ class Watchdog:
     """Raises `TookTooLong` in the thread that made it. It needs no signals, so works anywhere."""
 
     def __init__(self) -> None:
-        self.deadline: float | None = None
+        self.deadlines = math.inf, math.inf
+        """On the wall clock and in CPU time."""
+        self.importing = [0.0, 0.0]
+        """The time, by each clock, that went on importing libraries and does not count."""
         self.done = threading.Event()
         _thread.start_new_thread(self._watch, (threading.get_ident(),))
 
@@ -44,20 +49,40 @@ class Watchdog:
         self.done.set()
 
     @contextmanager
-    def time_limit(self) -> Iterator[None]:
-        self.deadline = time.monotonic() + TIME_LIMIT
+    def time_limit(self, cpu_seconds: float = math.inf) -> Iterator[None]:
+        self.importing = [0.0, 0.0]
+        self.deadlines = time.monotonic() + TIME_LIMIT, time.process_time() + cpu_seconds
         try:
             yield
         finally:
-            self.deadline = None
+            self.deadlines = math.inf, math.inf
 
     def _watch(self, thread: int) -> None:
         # Again and again, since a loop may catch everything.
-        while not self.done.wait(0.1):
-            if time.monotonic() > (self.deadline or math.inf):
+        before = time.monotonic(), time.process_time()
+        while not self.done.wait(0.05):
+            now = time.monotonic(), time.process_time()
+            if self.importing[0] < IMPORT_LIMIT and is_importing(thread):
+                self.importing = [
+                    t + n - b for t, n, b in zip(self.importing, now, before, strict=True)
+                ]
+            before = now
+            if any(
+                n - t > end for n, t, end in zip(now, self.importing, self.deadlines, strict=True)
+            ):
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(
                     ctypes.c_ulong(thread), ctypes.py_object(TookTooLong)
                 )
+
+
+def is_importing(thread: int) -> bool:
+    """Whether a thread is inside the import of a library, with none of the learner's code below."""
+    frame = sys._current_frames().get(thread)
+    while frame and is_library(filename := frame.f_code.co_filename):
+        if filename.startswith("<frozen importlib"):
+            return True
+        frame = frame.f_back
+    return False
 
 
 class Printed(io.TextIOBase):
@@ -147,8 +172,10 @@ def is_library(filename: str) -> bool:
 
 def learners_frame(error: BaseException) -> traceback.FrameSummary | None:
     """The last frame of the learner's own code that ran before `error`."""
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if not is_library(f.filename)]
-    return frames[-1] if frames else None
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if not is_library(frame.f_code.co_filename):
+            return traceback.FrameSummary(frame.f_code.co_filename, line, frame.f_code.co_name)
+    return None
 
 
 def learners_line(error: BaseException) -> str:

@@ -1,177 +1,201 @@
-"""Naming the known mistakes that an answer behaves like, or staying silent.
+"""Naming the known mistakes that an answer behaves like.
 
-A trial is *telling* for a mistake when the mistake's outcome differs from the right one. The
-answer has to share that outcome on the telling trials of the mistake's own check, and may not be
-right anywhere that the mistake gives a wrong number. Agreement on particular numbers is proof
-enough. NaN, an exception or a plain 0 has many causes, so it counts only if the mistakes found
-account for every trial in which the answer shows that symptom.
+A best-first search looks for the theory, of up to three mistakes, that explains the most failures.
+`Evidence.supported` decides which of a theory's mistakes may be named.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import combinations, product
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from itertools import combinations
+from typing import NamedTuple
 
-import numpy as np
+from grpo_helpers.checking.evidence import Evidence
+from grpo_helpers.checking.observers import stands_alone
+from grpo_helpers.checking.theories import Suspect, Theory, compatible
+from grpo_helpers.checking.trials import Trial
+from grpo_helpers.checking.values import scale_or_shift, share_numbers
 
-from grpo_helpers.checking.edits import Edit, Fn
-from grpo_helpers.checking.model import Exercise, Mistake
-from grpo_helpers.checking.trials import Outcome, Trial, attempt
-from grpo_helpers.checking.values import leaves
+MOST_MISTAKES = 3
 
-Suspect = tuple[Mistake, Edit]
-
-
-@dataclass(frozen=True)
-class Fit:
-    suspects: tuple[Suspect, ...]
-    explained: frozenset[Trial]
-    own: frozenset[Trial]
-    """The explained trials that belong to the mistake's own check."""
-    misses: int
-    proven: bool
+Candidate = tuple[Theory, Sequence[Trial]]
+"""Mistakes to add to a theory, and the open trials to try them on."""
 
 
-def diagnose(exercise: Exercise, trials: Sequence[Trial]) -> tuple[str, ...]:
-    """The ids of at most two mistakes, the one that explains most first."""
-    failed = [trial for trial in trials if not trial.passed]
-    failing = {trial.check.name for trial in failed}
-    suspects = [(m, edit) for m in exercise.mistakes if m.check.name in failing for edit in m.edits]
-    singles = [fit for suspect in suspects if (fit := _fit(exercise, (suspect,), trials))]
-    chosen = _choose(singles, failed)
-    if len(chosen) < 2:
-        chosen = _choose([*singles, *_pairs(exercise, suspects, chosen, trials)], failed)
-    if any(trial.check.stated for trial in _unexplained(chosen, failed)):
-        # While the main fault is a mystery, a remark on types or on a NaN would mislead.
-        chosen = [f for f in chosen if f.proven and not all(t.expected.in_words for t in f.own)]
-    if not chosen and not any(trial.got.error for trial in failed):
-        return tuple(m.id for m in exercise.mistakes if m.sole and failing == {m.check.name})[:1]
-    return tuple(dict.fromkeys(m.id for fit in chosen for m, _ in fit.suspects))[:2]
+class Step(IntEnum):
+    """Ways to add to a theory, from the cheapest to the dearest."""
+
+    GLANCE = 0
+    """One mistake, on the first open case of its check and on a probe."""
+    SINGLE = 1
+    PAIR = 2
+    TRIPLE = 3
 
 
-def _fit(exercise: Exercise, suspects: tuple[Suspect, ...], trials: Sequence[Trial]) -> Fit | None:
-    wrong = sum((edit for _, edit in suspects), Edit()).apply(exercise.reference)
-    own = [mistake.check for mistake, _ in suspects]
-    names = {check.name for check in own}
-    matched, missed = set[Trial](), 0
-    for trial, predicted in _telling(exercise, wrong, [t for t in trials if t.check.name in names]):
-        if _agrees(predicted, trial):
-            matched.add(trial)
-        elif not _broken(predicted) and (trial.passed or not _broken(trial.got)):
-            return None
-        else:
-            missed += 1
-    proven = any(_symptom(trial.got) is None for trial in matched)
-    if not matched or (not proven and missed > len(matched)):
-        return None
-    explained, others = set(matched), [t for t in trials if t.check.name not in names]
-    for trial, predicted in _telling(exercise, wrong, others):
-        if _agrees(predicted, trial):
-            explained.add(trial)
-            continue
-        # A mistake in the loss need not be repeated in the statistics, which are looked at apart.
-        binding = not proven or trial.check.observe is own[0].observe
-        if binding and trial.passed and not _broken(predicted) and not predicted.in_words:
-            return None
-        missed += 1
-    return Fit(suspects, frozenset(explained), frozenset(matched), missed, proven)
+class _Task(NamedTuple):
+    step: Step
+    parent: Theory
+    doubtful: bool
+    """Whether one of the parent's mistakes may fit by chance. That puts the task off by a step."""
+    candidates: Iterator[Candidate]
 
 
-def _telling(
-    exercise: Exercise, wrong: Fn, trials: Sequence[Trial]
-) -> Iterator[tuple[Trial, Outcome]]:
-    for trial in trials:
-        predicted = attempt(exercise, wrong, trial.check, trial.case)
-        if not trial.expected.matches(predicted, trial.check):
-            yield trial, predicted
+def diagnose(evidence: Evidence, budget: int, upto: Step, best: Theory = ()) -> Theory:
+    """The mistakes to name. `best` is the theory to beat.
+
+    The search ends after about `budget` predictions that name nothing new, or twice that in all.
+    """
+    best = best or _best_single(evidence)
+    if best and not evidence.unexplained(best):
+        return best
+    start = found_at = evidence.calls
+    seen = {frozenset[Suspect](), frozenset(best)}
+    agenda: list[_Task] = []
+
+    def plan(step: Step, parent: Theory, doubtful: bool) -> None:
+        if len(parent) + max(step, 1) <= MOST_MISTAKES:
+            agenda.append(_Task(step, parent, doubtful, _candidates(evidence, parent, step, best)))
+            agenda.sort(key=lambda t: (t.step + t.doubtful, t.step, -len(t.parent)))
+
+    for parent in dict.fromkeys([best, ()]):
+        plan(Step.GLANCE, parent, False)
+    while agenda and evidence.calls < min(found_at + budget, start + 2 * budget):
+        task = agenda[0]
+        added, trials = next(task.candidates, ((), ()))
+        theory = task.parent + added
+        if not added:
+            del agenda[0]
+            if task.step < upto:
+                plan(Step(task.step + 1), task.parent, task.doubtful)
+        elif frozenset(theory) not in seen and _gains(evidence, theory, added, trials):
+            seen.add(frozenset(theory))
+            if _is_better(evidence, named := evidence.supported(theory), best):
+                best, found_at = named, evidence.calls
+                if not (evidence.unexplained(best) or evidence.mispredicted(best)):
+                    break
+            tried = [*trials, *evidence.grounds(theory, added[0])]
+            firm = any(t.is_fingerprint and evidence.explains(theory, t) for t in tried)
+            plan(Step.GLANCE, theory, named != theory and (task.doubtful or not firm))
+    return _simplest(evidence, best)
 
 
-def _choose(fits: Sequence[Fit], failed: Sequence[Trial]) -> list[Fit]:
-    """The best fit, then each further one that accounts for something new."""
-    chosen: list[Fit] = []
-    for fit in sorted(fits, key=lambda f: (-len(f.explained), f.misses, len(f.suspects))):
-        if fit.own.intersection(_unexplained(chosen, failed)):
-            chosen.append(fit)
-
-    def symptoms(trials: Iterable[Trial]) -> set[tuple[object, str | None]]:
-        return {(trial.check.observe, _symptom(trial.got)) for trial in trials}
-
-    loose = symptoms(_unexplained(chosen, failed))
-    return [fit for fit in chosen if fit.proven or not loose & symptoms(fit.own)]
-
-
-def _unexplained(fits: Sequence[Fit], failed: Sequence[Trial]) -> list[Trial]:
-    return [trial for trial in failed if not any(trial in fit.explained for fit in fits)]
+def _simplest(evidence: Evidence, theory: Theory) -> Theory:
+    """One mistake in place of two, if it explains what both stand on."""
+    for pair in combinations(theory, 2):
+        rest = tuple(suspect for suspect in theory if suspect not in pair)
+        checks = [mistake.check for mistake, _ in pair]
+        grounds = [trial for suspect in pair for trial in evidence.grounds(theory, suspect)]
+        for suspect in evidence.suspects_for(rest):
+            fewer = (*rest, suspect)
+            fits = suspect[0].check in checks and all(evidence.explains(fewer, t) for t in grounds)
+            if fits and evidence.supported(fewer) == fewer:
+                return _simplest(evidence, fewer)
+    return theory
 
 
-def _pairs(
-    exercise: Exercise,
-    suspects: Sequence[Suspect],
-    chosen: Sequence[Fit],
-    trials: Sequence[Trial],
-) -> Iterator[Fit]:
-    """Two mistakes that together give outcomes that neither gives alone."""
-    unexplained = _unexplained(chosen, [trial for trial in trials if not trial.passed])
-    open_checks = {trial.check.name for trial in unexplained}
+def _best_single(evidence: Evidence) -> Theory:
+    """Most answers make one mistake, which explains every failure of its own check."""
+    best: Theory = ()
+    for suspect in evidence.suspects_for(()):
+        own = (t for t in evidence.unexplained(()) if t.check.name == suspect[0].check.name)
+        alone = (suspect,)
+        if all(evidence.explains(alone, t) for t in own):
+            best = alone if _is_better(evidence, evidence.supported(alone), best) else best
+            if best and not (evidence.unexplained(best) or evidence.mispredicted(best)):
+                break
+    return best
 
-    def gives(edit: Edit, trial: Trial) -> bool:
-        return _agrees(_predict(exercise, edit, trial), trial)
 
-    candidates = (
-        product(chosen[0].suspects, suspects)
-        if chosen
-        else _candidates(exercise, suspects, unexplained)
-    )
-    for (a, first), (b, second) in candidates:
-        if a is b or b.check.name not in open_checks or first.steps.keys() & second.steps.keys():
-            continue
-        if fit := _fit(exercise, ((a, first), (b, second)), trials):
-            own = {t for t in fit.own if t.check is b.check and not gives(first, t)}
-            if own and not all(gives(second, trial) for trial in fit.own):
-                proven = any(_symptom(trial.got) is None for trial in own)
-                yield replace(fit, own=frozenset(own), proven=proven)
+def _gains(evidence: Evidence, theory: Theory, added: Theory, trials: Sequence[Trial]) -> bool:
+    explains = any(evidence.explains(theory, trial) for trial in trials)
+    return explains and not any(evidence.refuted(theory, suspect) for suspect in added)
+
+
+def _is_better(evidence: Evidence, theory: Theory, best: Theory) -> bool:
+    """More mistakes are no better than fewer that explain what each of them stands on."""
+
+    def covers(fewer: Theory, more: Theory) -> bool:
+        grounds = (trial for suspect in more for trial in evidence.grounds(more, suspect))
+        return len(fewer) < len(more) and all(evidence.explains(fewer, t) for t in grounds)
+
+    def rank(candidate: Theory) -> tuple[int, ...]:
+        return (
+            len(evidence.unexplained(candidate)),
+            len(candidate),
+            evidence.mispredicted(candidate),
+        )
+
+    if not theory or covers(best, theory):
+        return False
+    return covers(theory, best) or rank(theory) < rank(best)
 
 
 def _candidates(
-    exercise: Exercise, suspects: Sequence[Suspect], unexplained: Sequence[Trial]
-) -> Iterable[tuple[Suspect, Suspect]]:
-    """With no single mistake to start from: the pairs that give one probing trial's numbers."""
-    numeric = [t for t in unexplained if _symptom(t.got) is None and not t.got.in_words]
+    evidence: Evidence, parent: Theory, step: Step, best: Theory
+) -> Iterator[Candidate]:
+    suspects, left = evidence.suspects_for(parent), evidence.unexplained(parent)
+    if step == Step.GLANCE and parent:  # Other spellings can wait.
+        suspects = [s for s in suspects if s[1] is s[0].edits[0]]
+    for suspect in suspects if step <= Step.SINGLE else ():
+        own = [trial for trial in left if trial.check.name == suspect[0].check.name]
+        yield (suspect,), own if step else own[:1]
+    probes = _probes([trial for trial in left if not evidence.explains(best, trial)])
+    for probe in probes[: 2 if step else 1]:
+        alike = [s for s in suspects if not stands_alone(s[0].check.observe)]
+        active = _active(evidence, parent, alike, probe)
+        for added in combinations(active, step) if step > Step.SINGLE else zip(active):
+            if all(compatible(added[:at], added[at]) for at in range(1, len(added))):
+                yield added, [probe]
+
+
+def _probes(left: Sequence[Trial]) -> list[Trial]:
+    """Each check's last open case. That is a random one, on which little agrees by chance."""
+    numeric = [t for t in left if not (t.got.symptom or t.got.in_words)]
     numeric = [trial for trial in numeric if not trial.check.stated] or numeric
-    if not numeric:
+    last = {t.check.name: t for t in numeric} | {t.check.name: t for t in numeric if t.original}
+    return list(last.values())
+
+
+def _active(
+    evidence: Evidence, parent: Theory, suspects: Sequence[Suspect], probe: Trial
+) -> Iterator[Suspect]:
+    """The suspects that change the result on `probe`, in one spelling for each such change."""
+    before, seen = evidence.predict(parent, probe), set()
+    for suspect in suspects:
+        if compatible(parent, suspect):
+            after = evidence.predict((*parent, suspect), probe)
+            change = suspect[0].id, after.digest
+            if not (after.broken or change in seen or before.matches(after, probe.check)):
+                seen.add(change)
+                yield suspect
+
+
+def by_elimination(evidence: Evidence, theory: Theory) -> Theory:
+    """A `sole` mistake, if no other mistake's check is left open."""
+    left = evidence.unexplained(theory)
+    if len(theory) == MOST_MISTAKES or any(t.got.error or t.check.stated for t in left):
+        return ()
+    checks = {trial.check.name for trial in left if not evidence.may_follow(theory, trial)}
+    checks -= {mistake.check.name for mistake, _ in theory}
+    checks &= {mistake.check.name for mistake in evidence.exercise.mistakes}
+    return tuple(s for s in evidence.suspects if s[0].sole and checks == {s[0].check.name})[:1]
+
+
+def in_disguise(evidence: Evidence, theory: Theory) -> list[Suspect]:
+    """The further mistakes whose numbers a random case shows: moved about, scaled or shifted."""
+    left = [trial for trial in evidence.unexplained(theory) if trial.original]
+    probes = [trial for trial in _probes(left) if trial.is_fingerprint][:2]
+    if len(theory) == MOST_MISTAKES or not probes:
         return []
-    # A check's last case is a random one, on which nothing agrees by coincidence.
-    probe = [trial for trial in numeric if trial.check is numeric[0].check][-1]
-    alone = [(suspect, _predict(exercise, suspect[1], probe)) for suspect in suspects]
-    if leads := [suspect for suspect, outcome in alone if _agrees(outcome, probe)]:
-        return product(leads[:2], suspects)
-    active = [s for s, o in alone if not (_broken(o) or probe.expected.matches(o, probe.check))]
-    pairs = combinations(active, 2)
-    return (p for p in pairs if _agrees(_predict(exercise, p[0][1] + p[1][1], probe), probe))
 
+    def shows(grown: Theory) -> bool:
+        first = evidence.predict(grown, probes[0]).value, probes[0].got.value
+        if getattr(first[1], "size", 0) > 2:
+            return bool(share_numbers(*first) or scale_or_shift([first]))
+        return bool(
+            scale_or_shift([(evidence.predict(grown, t).value, t.got.value) for t in probes])
+        )
 
-def _predict(exercise: Exercise, edit: Edit, trial: Trial) -> Outcome:
-    return attempt(exercise, edit.apply(exercise.reference), trial.check, trial.case)
-
-
-def _broken(outcome: Outcome) -> bool:
-    return bool(outcome.error) or _symptom(outcome) == "not finite"
-
-
-def _agrees(predicted: Outcome, trial: Trial) -> bool:
-    """Whether an overflow gives NaN or infinity, and where, depends on the order of operations."""
-    overflows = [_symptom(o) == "not finite" for o in (trial.expected, predicted, trial.got)]
-    return overflows == [False, True, True] or predicted.matches(trial.got, trial.check)
-
-
-def _symptom(outcome: Outcome) -> str | None:
-    """A name for an outcome that many causes share; None for one as good as a fingerprint."""
-    if outcome.error:
-        return outcome.error
-    parts = list(leaves(outcome.value))
-    if any(isinstance(part, str) for part in parts):
-        return None
-    arrays = [part.ravel() for part in parts if part is not None]
-    numbers = np.concatenate([np.empty(0), *arrays])
-    if not np.isfinite(numbers).all():
-        return "not finite"
-    return next((f"all {n}" for n in (0, 1) if (np.abs(numbers - n) < 1e-9).all()), None)
+    if shows(theory):
+        return []
+    active = _active(evidence, theory, evidence.suspects_for(theory), probes[0])
+    return [suspect for suspect in active if shows((*theory, suspect))]

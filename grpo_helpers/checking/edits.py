@@ -2,28 +2,36 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import cache, wraps
+from dataclasses import dataclass, field, replace
+from functools import cache, partial, wraps
 from types import CodeType, FunctionType
 from typing import Any
 
 Fn = Callable[..., Any]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Edit:
     """Steps to replace by name, then wrappers to put around the whole. `a + b` does both."""
 
     steps: Mapping[str, Fn] = field(default_factory=dict)
     wrappers: tuple[Callable[[Fn], Fn], ...] = ()
+    rewrites: bool = False
+    """Whether it never calls the reference, so that other edits can only go around it."""
+    layers: tuple[tuple[str, Fn], ...] = ()
+    """Steps by name, each with a function to call in its place, which is handed the step."""
 
     def __add__(self, other: "Edit") -> "Edit":
-        return Edit({**self.steps, **other.steps}, self.wrappers + other.wrappers)
+        steps, wrappers = {**self.steps, **other.steps}, self.wrappers + other.wrappers
+        return Edit(steps, wrappers, self.rewrites or other.rewrites, self.layers + other.layers)
 
     def apply(self, reference: Fn) -> Fn:
-        if unknown := set(self.steps) - _reachable(reference):
+        known, steps = _reachable(reference), dict(self.steps)
+        if unknown := {*steps, *dict(self.layers)} - known.keys():
             raise KeyError(f"{reference.__name__} has no step called {', '.join(unknown)}")
-        fn = _rebuilt(reference, self.steps)
+        for name, layer in self.layers:
+            steps[name] = partial(layer, steps.get(name) or _rebuilt(known[name], self.steps))
+        fn = _rebuilt(reference, steps)
         for wrapper in self.wrappers:
             fn = wraps(reference)(wrapper(fn))
         return fn
@@ -34,12 +42,19 @@ def swap(**steps: Fn) -> Edit:
     return Edit(steps)
 
 
+def through(**layers: Fn) -> Edit:
+    """Call `layer(step, *args)` for a step. Unlike a swap, it joins the step's other edits."""
+    return Edit(layers=tuple(layers.items()))
+
+
 def around(wrapper: Callable[..., Any]) -> Edit:
     """Call `wrapper(fn, args)`, with every argument by name and defaults filled in."""
 
     def wrap(fn: Fn) -> Fn:
+        bind = inspect.signature(fn).bind
+
         def wrong(*args: Any, **named: Any) -> Any:
-            bound = inspect.signature(fn).bind(*args, **named)
+            bound = bind(*args, **named)
             bound.apply_defaults()
             return wrapper(fn, dict(bound.arguments))
 
@@ -75,7 +90,7 @@ def defaults(**values: object) -> Edit:
 
 def instead(wrong: Fn) -> Edit:
     """A whole other implementation. It gets every argument by position, defaults filled in."""
-    return around(lambda _, args: wrong(*args.values()))
+    return replace(around(lambda _, args: wrong(*args.values())), rewrites=True)
 
 
 def _names(code: CodeType) -> Iterator[str]:
@@ -98,19 +113,22 @@ def _steps(fn: Fn) -> dict[str, Fn]:
 
 
 @cache
-def _reachable(fn: Fn) -> set[str]:
-    """Every global name that `fn` uses, itself or through its steps."""
-    names, seen, queue = set[str](), {fn}, [fn]
+def _reachable(fn: Fn) -> dict[str, Any]:
+    """Every global that `fn` uses, itself or through its steps."""
+    found, seen, queue = dict[str, Any](), {fn}, [fn]
     for step in queue:
-        names |= set(_names(step.__code__)) & step.__globals__.keys()
+        found |= {
+            name: step.__globals__[name]
+            for name in set(_names(step.__code__)) & step.__globals__.keys()
+        }
         queue += set(_steps(step).values()) - seen
         seen.update(queue)
-    return names
+    return found
 
 
 def _rebuilt(fn: Fn, steps: Mapping[str, Fn], callers: tuple[Fn, ...] = ()) -> Fn:
     """`fn` over a copy of its globals in which `steps` stand in."""
-    if fn in callers or not _reachable(fn) & steps.keys():
+    if fn in callers or not _reachable(fn).keys() & steps.keys():
         return fn
     inner = {name: _rebuilt(step, steps, (*callers, fn)) for name, step in _steps(fn).items()}
     scope = {**fn.__globals__, **inner, **steps}

@@ -13,6 +13,10 @@ from grpo_helpers.checking import containment
 from grpo_helpers.checking.trials import Hopeless
 from grpo_helpers.text.decoding import decode_leniently
 
+SLOW_FILE = (
+    "All that stands outside a function runs when the file is loaded. Move what is slow or never "
+    'ends under `if __name__ == "__main__":`.'
+)
 _numbers = count()
 
 
@@ -55,6 +59,12 @@ def load_answer(source: str, name: str, label: str) -> object:
         raise
     except BaseException as error:
         where = containment.learners_line(error)
+        if isinstance(error, containment.TookTooLong):
+            raise Hopeless(
+                f"{label} was still loading after {containment.TIME_LIMIT:g} seconds"
+                + f" ({where})" * bool(where)
+                + f". {SLOW_FILE}"
+            ) from None
         raise Hopeless(
             f"{label} could not be loaded: {containment.summary(error)}"
             + f" ({where})" * bool(where)

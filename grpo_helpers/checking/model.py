@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 
 from grpo_helpers.checking.edits import Edit, Fn
+from grpo_helpers.checking.layout import Layout
 from grpo_helpers.checking.observers import Case, Observer, result
 from grpo_helpers.checking.prose import Prose, read_prose
+from grpo_helpers.checking.variations import variations
 
 Rng = np.random.Generator
 Cases = Callable[[Rng], Iterable[Case]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Check:
     """One clause of a statement: `observe` must see the same of the answer as of the reference.
 
@@ -47,6 +49,16 @@ def worked(*examples: tuple[Case, object], observe: Observer = result, **options
     return Check(name, lambda _: cases, observe, stated=stated, **options)
 
 
+def realistic(layout: Layout, drawn: Cases, observe: Observer = result, **options: Any) -> Check:
+    """The check of each random case in `drawn` with zeros, with ties, with repeats and cut thin."""
+
+    def cases(rng: Rng) -> list[Case]:
+        return [varied for case in drawn(rng) for varied in variations(layout, case, rng)]
+
+    name = "holds for zeros, ties, repeats and the smallest shapes"
+    return Check(name, cases, observe, **{"part": "edges", **options})
+
+
 class Mistake:
     """A wrong implementation: the reference after an edit. Several edits are spellings of it.
 
@@ -59,7 +71,7 @@ class Mistake:
         self.id, self.check, self.edits, self.sole = id, check, edits, sole
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Exercise:
     module: str
     """The declaring module's `__file__`. The prose lies beside it, ending in `.md`."""
@@ -75,6 +87,12 @@ class Exercise:
 
     An answer may call them too. When it is graded, they replace the student's own if that helps.
     """
+    layout: Layout = Layout()
+    """Without one, a failing case is shown as it is."""
+    search_budget: int = 1200
+    """How many calls of wrong implementations a diagnosis may make. Lower it if a call is slow."""
+    fixed_cases: bool = True
+    """Whether the seed alone settles the cases, so that their right results may be kept."""
 
     @property
     def name(self) -> str:

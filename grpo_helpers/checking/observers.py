@@ -1,7 +1,7 @@
 """What a check can look at. An observer calls `fn(**case)` and returns what it saw."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -26,6 +26,16 @@ class Unusable(Exception):
     """The result is not of a kind that the observer can look into. The message says why."""
 
 
+def _standing_alone(observe: Observer) -> Observer:
+    vars(observe)["stands_alone"] = True
+    return observe
+
+
+def stands_alone(observe: Observer) -> bool:
+    """Whether what an observer sees cannot follow from a fault in the result's numbers."""
+    return getattr(observe, "stands_alone", False)
+
+
 def result(fn: Fn, case: Case) -> object:
     return fn(**case)
 
@@ -47,6 +57,7 @@ def kind(fn: Fn, case: Case) -> object:
     return describe(fn(**case))
 
 
+@_standing_alone
 def changed_inputs(fn: Fn, case: Case) -> object:
     original = plain(fresh(case))
     fn(**case)
@@ -64,7 +75,7 @@ def raises(error: type[Exception]) -> Observer:
             return Remark(f"raises {error.__name__}")
         return Remark("returns a result")
 
-    return observe
+    return _standing_alone(observe)
 
 
 def gradient(*names: str, of: Callable[[Any], Any] = lambda output: output) -> Observer:
@@ -87,3 +98,15 @@ def gradient(*names: str, of: Callable[[Any], Any] = lambda output: output) -> O
         }
 
     return observe
+
+
+def gradient_reaches(*names: str, of: Callable[[Any], Any] = lambda output: output) -> Observer:
+    """Which of the named arguments get a gradient other than 0. For those that are constants."""
+    slopes = gradient(*names, of=of)
+
+    def observe(fn: Fn, case: Case) -> object:
+        found = cast(dict[str, Any], slopes(fn, case)).values()
+        reached = [n for n, g in zip(names, found, strict=True) if not (g.abs() <= 1e-7).all()]
+        return Remark(f"gradient reaches {', '.join(reached) or 'none of ' + ', '.join(names)}")
+
+    return _standing_alone(observe)

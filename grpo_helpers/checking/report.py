@@ -3,16 +3,31 @@
 import textwrap
 from dataclasses import dataclass
 
-DETAILED = 2
-"""How many failures are shown in full. One cause often fails many checks."""
+MOST_LINES = 30
+WIDTH = 96
+
+Rows = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A failed clause that is worth showing, and what is known of its cause."""
+
+    clause: str
+    rows: Rows
+    """The inputs, the expected and the actual result, each with its label."""
+    causes: tuple[str, ...] = ()
+    """What each known mistake gets wrong, in Markdown."""
+    observations: tuple[str, ...] = ()
+    """What experiments on the answer showed. Backticks mark code, and nothing else is markup."""
 
 
 @dataclass(frozen=True)
 class Result:
     name: str
     passed: bool
-    rows: tuple[tuple[str, str], ...] = ()
-    """For a failure: the inputs, the expected and the actual result, each with its label."""
+    rows: Rows = ()
+    """Those of its finding, if it has one."""
     crash: str = ""
     """The exception and the learner's line, if the failure was one."""
     listed: bool = False
@@ -24,11 +39,8 @@ class Report:
     exercise: str
     results: list[Result]
     mistakes: list[str]
-    """The ids of the one or two known mistakes that fit best."""
-    causes: list[str]
-    """What each of those gets wrong, in Markdown."""
-    shown_first: tuple[str, ...] = ()
-    """The names of the checks that show those mistakes most plainly."""
+    """The ids of up to three known mistakes that the answer behaves like."""
+    findings: tuple[Finding, ...] = ()
     problem: str = ""
     """Why no check could be run, if none could."""
     hidden: bool = False
@@ -60,31 +72,47 @@ class Report:
         return [] if self.problem else [r for r in self.results if not (r.passed or r.unanswered)]
 
     @property
+    def causes(self) -> list[str]:
+        return [cause for finding in self.findings for cause in finding.causes]
+
+    @property
+    def observations(self) -> list[str]:
+        return [text for finding in self.findings for text in finding.observations]
+
+    @property
     def failures(self) -> tuple[list[Result], list[Result]]:
-        """The failures to show in full, and the rest. Repeats of a crash are in neither."""
+        """The failures that have a finding, and the rest, which are only counted."""
+        shown = {finding.clause for finding in self.findings}
         failed = self._failed
-        first = [result for result in failed if result.name in self.shown_first]
-        alike = {result.crash or result.name: result for result in reversed(failed)}.values()
-        full = first or [result for result in failed if result in alike][:DETAILED]
-        shown = {result.crash or result.name for result in full}
-        return full, [result for result in failed if (result.crash or result.name) not in shown]
+        return [r for r in failed if r.name in shown], [r for r in failed if r.name not in shown]
 
     @property
     def repeats(self) -> str:
-        """A sentence on the checks that did not get past a crash that is shown already."""
-        count = len(self._failed) - sum(map(len, self.failures))
-        if not count:
+        """A sentence on the failures that may be no more than consequences."""
+        shown, rest = self.failures
+        if not rest:
             return ""
-        return f"{count} more check{'s' * (count > 1)} stopped on the same error."
+        checks = f"{len(rest)} more check{'s' * (len(rest) > 1)}"
+        if {result.crash for result in rest} <= {result.crash for result in shown} - {""}:
+            return f"{checks} stopped on the same error."
+        return f"{checks} failed, maybe for the same reason. Mend the above, and check again."
+
+    def text(self, most_lines: int = MOST_LINES) -> str:
+        """To fit, it drops blank lines, and then the numbers of findings that have a cause."""
+        opening = [self.headline, "\n".join(map(_wrapped, self.verdicts)), _wrapped(self.problem)]
+        room, gap = [most_lines] * len(self.findings), True
+        order = sorted(range(len(room)), key=lambda at: (not self.findings[at].causes, -at))
+        while True:
+            blocks = [_finding(*each, gap) for each in zip(self.findings, room, strict=True)]
+            text = "\n\n".join(filter(None, [*opening, *blocks, self.repeats]))
+            if text.count("\n") < most_lines or not any(room):
+                return text
+            at = next(at for at in order if room[at])
+            room[at] = room[at] if gap else room[at] - 1 if at == order[-1] else 0
+            gap = False
 
     def __str__(self) -> str:
-        full, rest = self.failures
-        blocks = [self.headline, "\n".join(map(_wrapped, self.verdicts)), _wrapped(self.problem)]
-        blocks += map(_failure, full)
-        blocks += [_wrapped(f"Likely cause: {cause}") for cause in self.causes]
-        blocks.append(self.repeats)
-        blocks.append("\n".join(f"ALSO FAILED  {result.name}" for result in rest))
-        return "\n\n".join(filter(None, blocks))
+        return self.text()
 
     __repr__ = __str__
 
@@ -105,13 +133,19 @@ class CheckFailed(AssertionError):
 
 
 def _wrapped(text: str) -> str:
-    return textwrap.fill(text, 88, break_on_hyphens=False)
+    return textwrap.fill(text, WIDTH, break_on_hyphens=False)
 
 
-def _failure(result: Result) -> str:
-    width = max((len(label) for label, _ in result.rows), default=0) + 4
-    rows = [
-        f"  {label}".ljust(width) + text.replace("\n", "\n" + " " * width)
-        for label, text in result.rows
-    ]
-    return "\n".join([f"FAILED  {result.name}", *rows])
+def _finding(finding: Finding, room: int, gap: bool) -> str:
+    """With at most `room` lines of numbers. The longest rows lose their ends first."""
+    width = max((len(label) for label, _ in finding.rows), default=0) + 4
+    rows = [(f"  {label}".ljust(width), text.split("\n")) for label, text in finding.rows]
+    most = max((len(lines) for _, lines in rows), default=0)
+    while most and sum(min(len(lines), most) for _, lines in rows) > room:
+        most -= 1
+    lines = [f"FAILED  {finding.clause}"] * bool(finding.clause)
+    for label, texts in rows if most else ():
+        lines.append(label + ("\n" + " " * width).join(texts[:most]) + " ..." * (len(texts) > most))
+    notes = [f"Likely cause: {cause}" for cause in finding.causes]
+    notes += [f"Observed: {' '.join(finding.observations)}"] * bool(finding.observations)
+    return "\n".join([*lines, *[""] * bool(gap and most and notes), *map(_wrapped, notes)])

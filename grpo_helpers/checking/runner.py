@@ -1,18 +1,20 @@
 """From an exercise and an answer to a report."""
 
+import logging
 import os
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from numbers import Integral
 
-from grpo_helpers.checking.containment import captured, standard_state
-from grpo_helpers.checking.diagnosis import diagnose
+from grpo_helpers.checking.containment import Watchdog, captured, standard_state
 from grpo_helpers.checking.edits import Fn
+from grpo_helpers.checking.findings import Inquiry
 from grpo_helpers.checking.model import Check, Exercise
 from grpo_helpers.checking.observers import describe
-from grpo_helpers.checking.report import Report, Result
+from grpo_helpers.checking.probing import Prober
+from grpo_helpers.checking.report import Finding, Report, Result
 from grpo_helpers.checking.trials import Hopeless, Trial, Unwritten, run_trials
-from grpo_helpers.checking.wording import failure_rows
 
 
 def judge(
@@ -47,15 +49,18 @@ def judge(
         except Hopeless as error:
             report = unjudged(exercise, str(error), checks, hidden)
             return replace(report, unwritten=isinstance(error, Unwritten))
-        mistakes = []
-        if not examples and not all(trial.passed for trial in trials):
-            mistakes = _mistakes(exercise, answer, trials, hidden_seed, trusted)
+        mistakes: list[str] = []
+        findings: list[Finding] = []
+        if not all(trial.passed for trial in trials):
+            evidence = (
+                None if examples else _evidence(exercise, answer, trials, hidden_seed, trusted)
+            )
+            mistakes, findings = _explained(exercise, answer, trials, evidence, hidden)
     return Report(
         exercise.name,
-        [_result(check, trials, hidden) for check in checks],
+        [_result(check, trials, findings, hidden) for check in checks],
         mistakes,
-        [exercise.explain(id) for id in mistakes],
-        tuple(mistake.check.name for mistake in exercise.mistakes if mistake.id in mistakes),
+        tuple(findings),
         hidden=hidden,
         sealed=tuple(check.name for check in asked if check not in checks),
     )
@@ -70,28 +75,50 @@ def unjudged(
 ) -> Report:
     """The report on an answer that no check could be run on."""
     results = [Result(check.name, False) for check in checks or exercise.checks]
-    return Report(exercise.name, results, [], [], problem=problem, hidden=hidden)
+    return Report(exercise.name, results, [], problem=problem, hidden=hidden)
 
 
-def _mistakes(
+def _evidence(
     exercise: Exercise, answer: Fn, trials: list[Trial], seed: int | None, trusted: bool
-) -> list[str]:
+) -> list[Trial] | None:
     """A diagnosis rests on every check, also when one part was asked for."""
     done = {trial.check.name for trial in trials}
     others = [check for check in exercise.checks if check.name not in done and not check.sealed()]
     try:
-        evidence = trials + run_trials(exercise, answer, others, seed, trusted)
+        return trials + run_trials(exercise, answer, others, seed, trusted)
     except Hopeless:
-        return []
+        return None
+
+
+def _explained(
+    exercise: Exercise, answer: Fn, trials: list[Trial], evidence: list[Trial] | None, hidden: bool
+) -> tuple[list[str], list[Finding]]:
+    """The mistakes' ids and the findings. With no `evidence`, only the failures are shown."""
+
+    def inquire(prober: Prober | None) -> tuple[list[str], list[Finding]]:
+        inquiry = Inquiry(exercise, evidence or trials, prober, hidden)
+        if evidence:
+            inquiry.diagnose()
+        return [mistake.id for mistake, _ in inquiry.theory], inquiry.findings(trials)
+
     with captured():
-        return list(diagnose(exercise, evidence))
+        # Grading is kept quick, and nothing more is learnt about hidden inputs.
+        if evidence and not hidden and "NBGRADER_EXECUTION" not in os.environ:
+            try:
+                with closing(Watchdog()) as watchdog:
+                    return inquire(Prober(exercise, answer, watchdog))
+            except Exception:  # An experiment that goes wrong must not cost the verdict.
+                logging.getLogger(__name__).info("An experiment failed", exc_info=True)
+        return inquire(None)
 
 
-def _result(check: Check, trials: Sequence[Trial], hidden: bool) -> Result:
+def _result(
+    check: Check, trials: Sequence[Trial], findings: Sequence[Finding], hidden: bool
+) -> Result:
     failures = [trial for trial in trials if trial.check is check and not trial.passed]
     if not failures:
         return Result(check.name, True, listed=check.listed)
     failed = min(failures, key=lambda trial: trial.got.unanswered)
     crash = f"{failed.got.error} {failed.got.line}" if failed.got.error and not hidden else ""
-    rows = tuple(failure_rows(failed, hidden))
+    rows = next((finding.rows for finding in findings if finding.clause == check.name), ())
     return Result(check.name, False, rows, crash, check.listed, failed.got.unanswered)

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ from grpo_helpers.checking import borrowing, containment
 from grpo_helpers.checking.edits import Fn
 from grpo_helpers.checking.model import Check, Exercise
 from grpo_helpers.checking.observers import Case, Remark, Unanswered, Unusable, describe
-from grpo_helpers.checking.values import fresh, plain, same
+from grpo_helpers.checking.values import fresh, has_long_digits, leaves, plain, same
+
+NOT_FINITE = "not finite"
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,36 @@ class Outcome:
     unanswered: bool = False
     function: str = ""
     """The learner's function that `line` is in."""
+    returned: str | None = None
+    """The result if it is a number, a string or None; "" for any other; None if it raised."""
 
     def matches(self, other: "Outcome", check: Check) -> bool:
         return self.error == other.error and same(self.value, other.value, check.rtol, check.atol)
+
+    @cached_property
+    def symptom(self) -> str:
+        """A name for an outcome that many causes share; nothing for one that tells them apart."""
+        if self.error:
+            return self.error
+        parts = list(leaves(self.value))
+        if any(isinstance(part, str) for part in parts):
+            return ""
+        numbers = np.concatenate([np.empty(0), *(p.ravel() for p in parts if p is not None)])
+        if not np.isfinite(numbers).all():
+            return NOT_FINITE
+        return next((f"all {n}" for n in (0, 1) if (np.abs(numbers - n) < 1e-9).all()), "")
+
+    @property
+    def broken(self) -> bool:
+        return bool(self.error) or self.symptom == NOT_FINITE
+
+    @property
+    def digest(self) -> tuple[object, ...]:
+        return tuple(p.tobytes() if isinstance(p, np.ndarray) else p for p in leaves(self.value))
+
+    @property
+    def shapes(self) -> list[object]:
+        return [getattr(part, "shape", type(part)) for part in leaves(self.value)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +70,19 @@ class Trial:
     expected: Outcome
     got: Outcome
     passed: bool
+    original: bool = True
+    """Whether the case is one of the check's own."""
+
+    @cached_property
+    def is_drawn(self) -> bool:
+        """Whether its inputs are random numbers."""
+        return any(map(has_long_digits, self.case.values()))
+
+    @cached_property
+    def is_fingerprint(self) -> bool:
+        """Random inputs and a result of many digits, which two different functions do not share."""
+        long = any(map(has_long_digits, leaves(self.got.value)))
+        return long and not self.got.symptom and self.is_drawn
 
 
 class Hopeless(Exception):
@@ -55,8 +98,11 @@ def cases_of(check: Check, hidden_seed: int | None) -> list[Case]:
     return list(check.cases(np.random.default_rng([zlib.crc32(check.name.encode()), *seed])))
 
 
-def attempt(exercise: Exercise, fn: Fn, check: Check, case: Case) -> Outcome:
-    """What `check` observes of `fn` on a copy of `case`. An exception is an outcome too."""
+def attempt(exercise: Exercise, fn: Fn, check: Check, case: Case, locate: bool = True) -> Outcome:
+    """What `check` observes of `fn` on a copy of `case`.
+
+    An exception is an outcome too. With `locate` it comes with its message and line.
+    """
     returned: list[object] = []
 
     def call(**args: Any) -> Any:
@@ -72,16 +118,23 @@ def attempt(exercise: Exercise, fn: Fn, check: Check, case: Case) -> Outcome:
         returned.append(borrowing.enter_answer(fn, *leading, **args))
         return returned[0]
 
+    def gist() -> str | None:
+        if not returned:
+            return None
+        return repr(returned[0]) if type(returned[0]) in (type(None), bool, float, str) else ""
+
     try:
         seen = check.observe(call, fresh(case))
         in_words, unanswered = isinstance(seen, Remark), isinstance(seen, Unanswered)
-        return Outcome(plain(seen), in_words=in_words, unanswered=unanswered)
+        return Outcome(plain(seen), in_words=in_words, unanswered=unanswered, returned=gist())
     except (KeyboardInterrupt, containment.Refused):
         raise
     except BaseException as error:
-        message, line = containment.summary(error), containment.learners_line(error)
         if returned and returned[0] is None and isinstance(error, Exception):
-            return Outcome()
+            return Outcome(returned=gist())
+        if not locate:
+            return Outcome(error=type(error).__name__)
+        message, line = containment.summary(error), containment.learners_line(error)
         if isinstance(error, Unusable):
             message = str(error)
         elif returned and isinstance(error, Exception):
@@ -89,26 +142,40 @@ def attempt(exercise: Exercise, fn: Fn, check: Check, case: Case) -> Outcome:
         elif isinstance(error, TypeError) and not line:
             message += f". The exercise's signature is {exercise.name}{exercise.signature}"
         function = getattr(containment.learners_frame(error), "name", "")
-        return Outcome(error=type(error).__name__, message=message, line=line, function=function)
+        return Outcome(
+            error=type(error).__name__,
+            message=message,
+            line=line,
+            function=function,
+            returned=gist(),
+        )
 
 
 def run_trials(
     exercise: Exercise, answer: Fn, checks: Sequence[Check], hidden_seed: int | None, trusted: bool
 ) -> list[Trial]:
     """Every case of `checks`. A `trusted` answer may be built from the reference."""
-    trials = []
+    trials, solved = [], _solved_once if exercise.fixed_cases else _solved
     with closing(containment.Watchdog()) as watchdog:
         for check in checks:
-            for case in cases_of(check, hidden_seed):
-                expected = attempt(exercise, exercise.reference, check, case)
-                if expected.error:
-                    raise RuntimeError(
-                        f"The check '{check.name}' is broken, through no fault of the answer: "
-                        f"the course's own {exercise.name} ended in {expected.message}"
-                    )
+            for case, expected in solved(exercise, check, hidden_seed):
                 got = _contained(exercise, answer, check, case, trusted, watchdog)
                 trials.append(Trial(check, case, expected, got, expected.matches(got, check)))
     return trials
+
+
+def _solved(exercise: Exercise, check: Check, seed: int | None) -> list[tuple[Case, Outcome]]:
+    solved = [(c, attempt(exercise, exercise.reference, check, c)) for c in cases_of(check, seed)]
+    for _, expected in solved:
+        if expected.error:
+            raise RuntimeError(
+                f"The check '{check.name}' is broken, through no fault of the answer: "
+                f"the course's own {exercise.name} ended in {expected.message}"
+            )
+    return solved
+
+
+_solved_once = lru_cache(maxsize=128)(_solved)
 
 
 def _contained(
@@ -148,4 +215,4 @@ def _contained(
     if got.error == "TookTooLong":
         where = f" It was stopped at {got.line}" if got.line else ""
         raise Hopeless(f"This answer was {got.message}{where}")
-    return replace(got, printed=printed.excerpt())
+    return replace(got, printed=printed.excerpt()) if printed.text else got

@@ -77,19 +77,20 @@ def check(exercise: Exercise, file: Path, examples: bool) -> None:
     if file.suffix == ".ipynb":
         raise click.UsageError(f"{file} is a notebook. Give a .py file, or run its check cell.")
     source, answer = read_source(file), None
-    deadline = threading.Timer(GIVE_UP_AFTER, _give_up, [file])
-    deadline.daemon = True
-    deadline.start()
+    loaded_file, done = threading.Event(), threading.Event()
+    watched = file, threading.get_ident(), loaded_file, done
+    threading.Thread(target=_give_up, args=watched, daemon=True).start()
     # As when Python runs the file, modules beside it can be imported.
     folder, loaded = str(file.resolve().parent), set(sys.modules)
     sys.path.append(folder)
     try:
         answer = load_answer(source, exercise.name, file.name)
+        loaded_file.set()
         report = judge(exercise, answer, examples=examples)
     except Hopeless as error:
         report = unjudged(exercise, str(error))
     finally:
-        deadline.cancel()
+        done.set()
         _forget_neighbours(folder, loaded)
     show_report(report, [] if examples else record(exercise, report, answer, source))
     sys.exit(0 if report.passed else 1)
@@ -103,9 +104,23 @@ def _forget_neighbours(folder: str, loaded: set[str]) -> None:
             del sys.modules[name]
 
 
-def _give_up(file: Path) -> None:
-    message = f"{file} is still running after {GIVE_UP_AFTER} seconds. Is there an endless loop?\n"
-    os.write(1, message.encode(errors="replace"))
+def _give_up(file: Path, thread: int, loaded: threading.Event, done: threading.Event) -> None:
+    """End the process unless `done` is set in time. Imports of libraries are given longer."""
+    from grpo_helpers.checking.containment import IMPORT_LIMIT, is_importing
+    from grpo_helpers.checking.files import SLOW_FILE
+
+    waited = importing = 0.0
+    while waited - min(importing, IMPORT_LIMIT) < GIVE_UP_AFTER:
+        if done.wait(0.25):
+            return
+        waited, importing = waited + 0.25, importing + 0.25 * is_importing(thread)
+    state, advice = (
+        ("running", "Is there an endless loop?") if loaded.is_set() else ("loading", SLOW_FILE)
+    )
+    os.write(
+        1,
+        f"{file} is still {state} after {waited:.0f} seconds. {advice}\n".encode(errors="replace"),
+    )
     _exit(1)
 
 

@@ -10,8 +10,10 @@ from grpo_helpers.checking.edits import (
     fixing,
     instead,
     swap,
+    through,
 )
-from grpo_helpers.checking.model import Check, Exercise, Mistake, Rng, worked
+from grpo_helpers.checking.layout import Layout
+from grpo_helpers.checking.model import Check, Exercise, Mistake, Rng, realistic, worked
 from grpo_helpers.checking.observers import (
     Case,
     Remark,
@@ -20,6 +22,7 @@ from grpo_helpers.checking.observers import (
     changed_inputs,
     describe,
     gradient,
+    gradient_reaches,
     kind,
     raises,
 )
@@ -30,6 +33,7 @@ __all__ = [
     "Edit",
     "Exercise",
     "Fn",
+    "Layout",
     "Mistake",
     "Remark",
     "Rng",
@@ -43,9 +47,12 @@ __all__ = [
     "describe",
     "fixing",
     "gradient",
+    "gradient_reaches",
     "instead",
     "kind",
     "raises",
+    "realistic",
     "swap",
+    "through",
     "worked",
 ]

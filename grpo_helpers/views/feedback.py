@@ -8,7 +8,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 
 from grpo_helpers import runtime
-from grpo_helpers.checking.report import Report, Result
+from grpo_helpers.checking.report import MOST_LINES, Finding, Report
 from grpo_helpers.views.style import BLUE, GREEN, RED
 
 # Tints are translucent and text keeps the page's colour, so dark themes work too.
@@ -22,7 +22,7 @@ def show_report(
 ) -> None:
     """`first` are sentences to read before it. A class report counts mistakes from the metadata."""
     facts = {key: getattr(report, key) for key in ("exercise", "passed", "mistakes", "hidden")}
-    text = "\n\n".join([*first, str(report), *notices])
+    text = "\n\n".join([*first, report.text(MOST_LINES - 2 * len([*first, *notices])), *notices])
     html = "".join(f'<div style="{BOX.format(BLUE)}">{code_spans(line)}</div>' for line in first)
     html += report_html(report, notices, help_html)
     show_rich(text, {"text/html": html}, {"grpo_report": facts})
@@ -62,19 +62,13 @@ def notes_html(notes: str) -> str:
 
 
 def report_html(report: Report, notices: Sequence[str] = (), help_html: str = "") -> str:
-    full, rest = report.failures
     mark, colour = ("✓", GREEN) if report.passed else ("✗", RED)
     parts = [f"<b>{mark} {escape(report.headline)}</b>"]
     parts += [
         f"<div>{code_spans(line)}</div>" for line in (*report.verdicts, report.problem) if line
     ]
-    parts += [_failure(result, is_open=True) for result in full]
-    for cause in map(_MARKDOWN.renderInline, report.causes):
-        parts.append(f'<div style="{BOX.format(BLUE)}"><b>Likely cause:</b> {cause}</div>')
+    parts += map(_finding, report.findings)
     parts.append(paragraphs([report.repeats]) if report.repeats else "")
-    if rest:
-        folded = "".join(_failure(result, is_open=False) for result in rest)
-        parts.append(_fold(f"{len(rest)} more failed", folded))
     if passed := [f"<div>✓ {escape(r.name)}</div>" for r in report.results if r.passed]:
         parts.append(_fold(f"{len(passed)} passed", "".join(passed)))
     body = "".join(parts) + help_html + paragraphs(notices)
@@ -86,13 +80,18 @@ def _block(markdown: str) -> str:
     return _MARKDOWN.render(markdown).replace("<pre>", '<pre style="margin:8px 0;padding:8px">')
 
 
-def _failure(result: Result, is_open: bool) -> str:
+def _finding(finding: Finding) -> str:
     rows = "".join(
         f'<div style="display:flex"><div style="flex:none;width:9em;opacity:.75">{escape(label)}'
         f'</div><div style="font-family:monospace;white-space:pre-wrap">{escape(text)}</div></div>'
-        for label, text in result.rows
+        for label, text in finding.rows
     )
-    return _fold(f"<b>✗ Failed:</b> {escape(result.name)}", rows, is_open)
+    notes = [f"<b>Likely cause:</b> {_MARKDOWN.renderInline(cause)}" for cause in finding.causes]
+    if finding.observations:
+        notes.append(f"<b>Observed:</b> {code_spans(' '.join(finding.observations))}")
+    failed = _fold(f"<b>✗ Failed:</b> {escape(finding.clause)}", rows, is_open=True)
+    boxes = "".join(f'<div style="{BOX.format(BLUE)}">{note}</div>' for note in notes)
+    return failed * bool(finding.clause) + boxes
 
 
 def _fold(summary: str, body: str, is_open: bool = False) -> str:

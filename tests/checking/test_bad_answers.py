@@ -67,7 +67,7 @@ def test_report_says_what_is_wrong(answer, said):
 
 def test_one_crash_is_shown_once():
     text = str(evaluate(NAME, divides_by_zero))
-    assert text.count("FAILED") == 1 and "9 more checks stopped on the same error" in text
+    assert text.count("FAILED") == 1 and "10 more checks stopped on the same error" in text
 
 
 def test_a_flood_of_output_is_cut_short_and_fails_nothing(capsys):

@@ -61,7 +61,7 @@ def test_a_right_file_passes_and_is_saved_however_it_is_encoded(checked, home, c
         ("import no_such_module", "ModuleNotFoundError"),
         ("exit(0)", "exit()"),
         ("input()", "EOFError"),
-        ("while True: print('x')", "endless loop"),
+        ("while True: print('x')", "still loading after 0.3 seconds (line 1"),
     ],
 )
 def test_a_wrong_file_fails_with_the_reason(checked, home, monkeypatch, content, said):
@@ -80,7 +80,7 @@ def test_a_file_that_sleeps_or_kills_python_does_not_pass(tmp_path, body):
     command = [sys.executable, "-c", code, "check", "kl_k1", tmp_path / "answer.py"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert result.returncode == 1
-    assert "endless loop" in result.stdout or "exit()" in result.stdout
+    assert "still loading" in result.stdout or "exit()" in result.stdout
 
 
 def test_a_module_beside_the_file_can_be_used_but_not_carried(checked, tmp_path, home):

@@ -6,6 +6,7 @@ from grpo_helpers.exercises.kit import (
     Case,
     Check,
     Exercise,
+    Layout,
     Mistake,
     Rng,
     after,
@@ -29,6 +30,8 @@ EXAMPLE = worked(({"rewards": np.array([1.0, 0.0, 0.0, 1.0])}, [0.5, -0.5, -0.5,
 VALUES = Check("subtracts the mean from each reward", groups)
 UNTOUCHED = Check("leaves rewards unchanged", groups, changed_inputs)
 
+LAYOUT = Layout({"rewards": "reward"})
+
 EXERCISE = Exercise(
     __file__,
     above_the_mean,
@@ -40,4 +43,5 @@ EXERCISE = Exercise(
         Mistake("size_only", EXAMPLE, after(np.abs)),
     ],
     imports="import numpy as np",
+    layout=LAYOUT,
 )

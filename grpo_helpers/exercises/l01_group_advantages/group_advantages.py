@@ -7,12 +7,14 @@ from grpo_helpers.exercises.kit import (
     Case,
     Check,
     Exercise,
+    Layout,
     Mistake,
     Rng,
     after,
     around,
     changed_inputs,
     kind,
+    realistic,
     swap,
     worked,
 )
@@ -111,10 +113,25 @@ def _reshaped(shape: tuple[int, ...]) -> Any:
     )
 
 
+LAYOUT = Layout({"rewards": "row column"}, lambda c: c.get("eps", 1) > 0)
+REALISTIC = realistic(LAYOUT, lambda rng: [case(rng.normal(0, 2, (3, 5)))])
+
 EXERCISE = Exercise(
     __file__,
     group_advantages,
-    [EXAMPLE, ONE, MANY, GIVEN_EPS, DEFAULT_EPS, EQUAL, SINGLE, INTEGERS, KIND, UNTOUCHED],
+    [
+        EXAMPLE,
+        ONE,
+        MANY,
+        GIVEN_EPS,
+        DEFAULT_EPS,
+        EQUAL,
+        SINGLE,
+        INTEGERS,
+        REALISTIC,
+        KIND,
+        UNTOUCHED,
+    ],
     [
         *scaling_mistakes("population_std", 0, 1e-8, ONE, MANY, GIVEN_EPS, DEFAULT_EPS),
         Mistake("across_groups", MANY, around(lambda fn, a: fn(a["rewards"].T, a["eps"]).T)),
@@ -139,4 +156,5 @@ EXERCISE = Exercise(
         Mistake("in_place", UNTOUCHED, around(in_place), around(centred_in_place)),
     ],
     imports="import numpy as np",
+    layout=LAYOUT,
 )

@@ -89,7 +89,17 @@ EXERCISE = Exercise(
     __file__,
     grpo_advantages,
     [
-        *(EXAMPLES, ONE, shared.GROUPS, UNSCALED, GIVEN_EPS, DEFAULT_EPS, shared.EQUAL, LARGE),
+        *(
+            EXAMPLES,
+            ONE,
+            shared.GROUPS,
+            UNSCALED,
+            GIVEN_EPS,
+            DEFAULT_EPS,
+            shared.EQUAL,
+            shared.REALISTIC,
+            LARGE,
+        ),
         *(shared.SMALL, shared.UNEVEN, shared.KIND, shared.UNTOUCHED),
     ],
     [
@@ -112,4 +122,5 @@ EXERCISE = Exercise(
             sole=True,
         ),
     ],
+    layout=shared.LAYOUT,
 )

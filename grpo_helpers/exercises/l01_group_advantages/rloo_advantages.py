@@ -24,7 +24,7 @@ EXERCISE = Exercise(
     __file__,
     rloo_advantages,
     [
-        *(EXAMPLE, ONE, shared.GROUPS, shared.EQUAL),
+        *(EXAMPLE, ONE, shared.GROUPS, shared.EQUAL, shared.REALISTIC),
         *(shared.SMALL, shared.UNEVEN, shared.KIND, shared.UNTOUCHED),
     ],
     [
@@ -36,6 +36,23 @@ EXERCISE = Exercise(
             "factor_inverted", ONE, _baseline(lambda g, total, n: g - (g - total / n) * (n - 1) / n)
         ),
         Mistake("baseline_returned", ONE, _baseline(lambda g, total, n: g - mean_of_others(g))),
+        Mistake(
+            "missing_brackets",
+            ONE,
+            _baseline(lambda g, total, n: (total - g) / n - 1),
+            _baseline(lambda g, total, n: total - g / (n - 1)),
+            _baseline(lambda g, total, n: g - (2 * g - total) / (n - 1)),
+            _baseline(lambda g, total, n: (total + g) / (n - 1)),
+            _baseline(lambda g, total, n: (total - g) / n + 1),
+        ),
+        Mistake("baseline_added", ONE, _baseline(lambda g, total, n: -mean_of_others(g))),
+        Mistake(
+            "others_of_batch",
+            shared.GROUPS,
+            _baseline(lambda g, total, n: (g.sum() - g) / (n - 1)),
+            _baseline(lambda g, total, n: (total[:1] - g) / (n - 1)),
+            _baseline(lambda g, total, n: (total.cumsum(0) - g) / (n - 1)),
+        ),
         Mistake("scaled", ONE, _divided(1), _divided(0)),
         Mistake(
             "dropped_axis",
@@ -44,4 +61,5 @@ EXERCISE = Exercise(
         ),
         *shared.FLAT_MISTAKES,
     ],
+    layout=shared.LAYOUT,
 )

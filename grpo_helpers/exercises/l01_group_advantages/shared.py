@@ -9,6 +9,7 @@ from grpo_helpers.exercises.kit import (
     Case,
     Check,
     Edit,
+    Layout,
     Mistake,
     Rng,
     after,
@@ -16,6 +17,7 @@ from grpo_helpers.exercises.kit import (
     changed_inputs,
     kind,
     raises,
+    realistic,
     swap,
 )
 from grpo_helpers.exercises.tensors import everywhere, tensor
@@ -61,6 +63,8 @@ def any_type(rng: Rng) -> Iterator[Case]:
     yield from everywhere(flat([1, 0, 0, 1, 2, 0], 3))
 
 
+LAYOUT = Layout({"rewards": "group reward"}, lambda c: c.get("eps", 1) > 0, "group_size")
+REALISTIC = realistic(LAYOUT, lambda rng: [flat(rng.normal(0, 2, 15), 5)])
 GROUPS = Check("treats each run of group_size rewards as a group", several_groups)
 EQUAL = Check(
     "gives zeros for a group of equal rewards, and the usual for the rest",
@@ -112,6 +116,10 @@ def _only_both(rewards: torch.Tensor, group_size: int) -> None:
         raise ValueError
 
 
+def _at_least_three(rewards: torch.Tensor, group_size: int) -> None:
+    require_groups(rewards, group_size if group_size > 2 else 0)
+
+
 def _whole_batch(fn: Any, args: Case) -> Any:
     require_groups(args["rewards"], args["group_size"])
     return fn(**args | {"group_size": len(args["rewards"])})
@@ -151,6 +159,12 @@ FLAT_MISTAKES = [
         _rejecting(None, ValueError),
         swap(require_groups=_only_positive),
         swap(require_groups=_only_divisible),
+    ),
+    Mistake("rejects_pairs", GROUPS, swap(require_groups=_at_least_three)),
+    Mistake(
+        "groups_overlap",
+        GROUPS,
+        swap(grouped=lambda r, size: r.unfold(0, size, 1)[: len(r) // size]),
     ),
     Mistake("accepts_uneven_count", UNEVEN, _rejecting(ValueError, None), around(_whole_groups)),
     Mistake("no_validation", UNEVEN, _rejecting(None, None), swap(require_groups=_only_both)),

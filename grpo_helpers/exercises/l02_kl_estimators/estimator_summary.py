@@ -9,6 +9,7 @@ from grpo_helpers.exercises.kit import (
     Edit,
     Exercise,
     Fn,
+    Layout,
     Mistake,
     Remark,
     Rng,
@@ -18,7 +19,9 @@ from grpo_helpers.exercises.kit import (
     changed_inputs,
     describe,
     fixing,
+    realistic,
     swap,
+    through,
     worked,
 )
 from grpo_helpers.exercises.l02_kl_estimators.shared import overwriting
@@ -84,10 +87,21 @@ def _setting(key: str, wrong: Callable[[np.ndarray, float], Any]) -> Edit:
     return around(lambda fn, args: fn(**args) | {key: float(wrong(*args.values()))})
 
 
+def _clear_of_zero(case: Case) -> bool:
+    """No estimate's sign hangs on rounding."""
+    values = case["values"]
+    return ((abs(values.mean(1)) > 1e-9) | (values % 0.25 == 0).all(1)).all()
+
+
+INPUTS = Layout({"values": "row column"}, _clear_of_zero)
+REALISTIC = realistic(
+    INPUTS, lambda rng: [case(rng.normal(0.3, 2, (5, 4)), 0.5), case([[1, 3], [-3, 1]], 0.0)]
+)
+
 EXERCISE = Exercise(
     __file__,
     estimator_summary,
-    [EXAMPLE, MEAN, BIAS, STD, SHARE, ZEROS, THIN, LAYOUT, UNTOUCHED],
+    [EXAMPLE, MEAN, BIAS, STD, SHARE, ZEROS, THIN, REALISTIC, LAYOUT, UNTOUCHED],
     [
         Mistake("rows_not_averaged", STD, swap(row_means=np.ravel)),
         Mistake("columns_averaged", STD, swap(row_means=lambda v: v.mean(0))),
@@ -106,8 +120,13 @@ EXERCISE = Exercise(
         Mistake("bias_relative", BIAS, swap(error=lambda mean, kl: (mean - kl) / kl)),
         Mistake("true_kl_ignored", BIAS, fixing(true_kl=0.0)),
         Mistake("sample_std", STD, swap(spread=lambda e: e.std(ddof=1))),
-        Mistake("variance", STD, swap(spread=np.var)),
-        Mistake("standard_error", STD, swap(spread=lambda e: e.std() / np.sqrt(len(e)))),
+        Mistake("std_uncentred", STD, swap(spread=lambda e: np.sqrt((e**2).mean()))),
+        Mistake("squares_not_averaged", STD, swap(spread=lambda e: e.std() * np.sqrt(len(e)))),
+        Mistake("divided_by_trials", MEAN, swap(row_means=lambda v: v.sum(1) / len(v))),
+        Mistake("sum_carried", MEAN, swap(row_means=lambda v: v.mean(1).cumsum())),
+        Mistake("count_not_added", SHARE, swap(share_negative=lambda e: (e < 0).any() / len(e))),
+        Mistake("variance", STD, through(spread=lambda step, e: step(e) ** 2)),
+        Mistake("standard_error", STD, through(spread=lambda step, e: step(e) / np.sqrt(len(e)))),
         Mistake(
             "std_of_samples",
             STD,
@@ -129,8 +148,8 @@ EXERCISE = Exercise(
         Mistake(
             "not_a_share",
             SHARE,
-            swap(share_negative=lambda e: (e < 0).sum()),
-            swap(share_negative=lambda e: 100 * (e < 0).mean()),
+            through(share_negative=lambda step, e: step(e) * len(e)),
+            through(share_negative=lambda step, e: 100 * step(e)),
             _setting("frac_negative", lambda v, kl: (v.mean(1) < 0).sum() / v.size),
         ),
         Mistake(
@@ -149,4 +168,5 @@ EXERCISE = Exercise(
         Mistake("in_place", UNTOUCHED, *overwriting("values")),
     ],
     imports="import numpy as np",
+    layout=INPUTS,
 )

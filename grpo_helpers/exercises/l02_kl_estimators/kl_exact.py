@@ -11,6 +11,7 @@ from grpo_helpers.exercises.kit import (
     Edit,
     Exercise,
     Fn,
+    Layout,
     Mistake,
     Remark,
     Rng,
@@ -48,6 +49,12 @@ def positive(rng: Rng) -> Iterator[Case]:
 def identical(rng: Rng) -> Iterator[Case]:
     for p in ([0.25, 0.75], [1], distribution(rng, 4)):
         yield case(p, p)
+
+
+def ties(rng: Rng) -> Iterator[Case]:
+    yield case([0.25, 0.25, 0.5], [0.25, 0.5, 0.25])
+    yield case([0.25] * 4, distribution(rng, 4))
+    yield case(distribution(rng, 4), [0.25] * 4)
 
 
 def zero_in_p(rng: Rng) -> Iterator[Case]:
@@ -187,6 +194,21 @@ FORMULA_MISTAKES = [
         swap(expectation=lambda p, logs: (p * logs).mean()),
         around(lambda fn, a: fn(**a) / len(a["p"])),
     ),
+    Mistake(
+        "last_term_only", SUM, *_guarded_or_not(swap(expectation=lambda p, logs: p[-1] * logs[-1]))
+    ),
+    Mistake("first_term_only", SUM, swap(expectation=lambda p, logs: p[0] * logs[0])),
+    Mistake(
+        "term_skipped",
+        SUM,
+        swap(expectation=lambda p, logs: p[:-1] @ logs[:-1]),
+        swap(expectation=lambda p, logs: p[1:] @ logs[1:]),
+        *(
+            swap(expectation=lambda p, logs, at=at: p[at] @ logs[at])
+            + _answering(np.inf, _ruled_out)
+            for at in (slice(-1), slice(1, None))
+        ),
+    ),
     Mistake("not_summed", SUM, instead(_terms)),
     Mistake(
         "negative_terms_lost",
@@ -195,6 +217,9 @@ FORMULA_MISTAKES = [
         swap(expectation=lambda p, logs: p @ np.maximum(logs, 0)),
     ),
     Mistake("cross_entropy", SUM, swap(log_quotient=lambda p, q: -np.log(q))),
+    Mistake(
+        "logs_added", SUM, *_guarded_or_not(swap(log_quotient=lambda p, q: np.log(p) + np.log(q)))
+    ),
     Mistake("no_logarithm", SUM, swap(log_quotient=lambda p, q: p / q)),
     Mistake(
         "misplaced_bracket",
@@ -230,6 +255,7 @@ ZERO_MISTAKES = [
         _answering(np.inf, lambda p, q: q == 0),
         _answering(np.nan, lambda p, q: p + q == 0),
     ),
+    Mistake("stops_at_zero", ZERO_P, swap(possible=lambda p, q: (p > 0).cumprod() > 0)),
     Mistake("skips_zero_q", ZERO_Q, swap(possible=lambda p, q: (p > 0) & (q > 0))),
     Mistake(
         "finite_for_infinite",
@@ -250,6 +276,7 @@ ZERO_MISTAKES = [
         *_guarded_or_not(
             *(_logarithm(lambda p, q, eps: p / np.maximum(q, eps), eps) for eps in USUAL_EPS)
         ),
+        *(_logarithm(lambda p, q, eps: p / (q + eps), eps) for eps in USUAL_EPS[:7]),
     ),
     Mistake(
         "eps_in_log",
@@ -261,10 +288,13 @@ ZERO_MISTAKES = [
     Mistake("tiny_p_as_zero", TINY_P, swap(possible=lambda p, q: p > 1e-40)),
 ]
 
+TIED = Check("holds where some probabilities are equal", ties, part="edges")
+LAYOUT = Layout({"p": "outcome", "q": "outcome"}, sum_to_one=("p", "q"))
+
 EXERCISE = Exercise(
     __file__,
     kl_exact,
-    [EXAMPLE, SUM, SAME, ZERO_P, ZERO_BOTH, ZERO_Q, TINY_Q, TINY_P, KIND, UNTOUCHED],
+    [EXAMPLE, SUM, SAME, ZERO_P, ZERO_BOTH, ZERO_Q, TINY_Q, TINY_P, TIED, KIND, UNTOUCHED],
     [
         *FORMULA_MISTAKES,
         *ZERO_MISTAKES,
@@ -272,4 +302,5 @@ EXERCISE = Exercise(
         Mistake("in_place", UNTOUCHED, *overwriting("p", "q")),
     ],
     imports="import numpy as np",
+    layout=LAYOUT,
 )

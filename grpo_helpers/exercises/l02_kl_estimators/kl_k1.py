@@ -3,6 +3,7 @@ import numpy as np
 from grpo_helpers.exercises.kit import Check, Exercise, Mistake, after, worked
 from grpo_helpers.exercises.l02_kl_estimators.shared import (
     CHECKS,
+    LAYOUT,
     case,
     formula,
     shared_mistakes,
@@ -27,4 +28,5 @@ EXERCISE = Exercise(
         *shared_mistakes(VALUES),
     ],
     imports="import numpy as np",
+    layout=LAYOUT,
 )

@@ -3,6 +3,7 @@ import numpy as np
 from grpo_helpers.exercises.kit import Check, Exercise, Mistake, after, instead, worked
 from grpo_helpers.exercises.l02_kl_estimators.shared import (
     CHECKS,
+    LAYOUT,
     case,
     formula,
     shared_mistakes,
@@ -27,6 +28,7 @@ EXERCISE = Exercise(
             formula(lambda d: -d / 2),
             formula(lambda d: abs(d) / 2),
             formula(np.abs),
+            formula(lambda d: d),
         ),
         Mistake(
             "squares_subtracted",
@@ -56,4 +58,5 @@ EXERCISE = Exercise(
         *shared_mistakes(VALUES),
     ],
     imports="import numpy as np",
+    layout=LAYOUT,
 )

@@ -13,6 +13,7 @@ from grpo_helpers.exercises.kit import (
 )
 from grpo_helpers.exercises.l02_kl_estimators.shared import (
     CHECKS,
+    LAYOUT,
     case,
     formula,
     shared_mistakes,
@@ -83,4 +84,5 @@ EXERCISE = Exercise(
         ),
     ],
     imports="import numpy as np",
+    layout=LAYOUT,
 )

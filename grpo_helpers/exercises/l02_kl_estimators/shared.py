@@ -11,6 +11,7 @@ from grpo_helpers.exercises.kit import (
     Check,
     Edit,
     Fn,
+    Layout,
     Mistake,
     Remark,
     Rng,
@@ -20,6 +21,7 @@ from grpo_helpers.exercises.kit import (
     changed_inputs,
     instead,
     kind,
+    realistic,
     swap,
 )
 
@@ -52,6 +54,12 @@ def agreeing(rng: Rng) -> Iterator[Case]:
     yield case(logp, logp)
 
 
+def nearby(rng: Rng) -> Iterator[Case]:
+    yield case([-1, -1], [-1.0005, -0.9995])
+    logp = rng.uniform(-9, -1, 4)
+    yield case(logp, logp + rng.uniform(4e-4, 9e-4, 4) * [1, -1, 1, -1])
+
+
 def both_very_negative(rng: Rng) -> Iterator[Case]:
     yield case([-1000, -1003], [-1001, -1001])
     yield drawn(rng, 6, top=-10_000)
@@ -80,12 +88,21 @@ def growth(fn: Fn, case: Case) -> object:
 
 SHAPES = Check("works elementwise on any shape", shapes)
 AGREE = Check("gives 0 where logp equals ref_logp", agreeing, atol=1e-13)
+NEAR = Check("is accurate for a small gap, as early in training", nearby, part="", atol=1e-13)
 NEGATIVE = Check("is sound for very negative log-probabilities", both_very_negative, part="edges")
 FAR = Check("is sound for log-probabilities that are far apart", far_apart, part="edges")
 GROWS = Check("clamps nothing, so that a wider gap gives a larger value", widening, growth, "edges")
 KIND = Check("returns a NumPy array of floats in the shape of logp", shapes, kind)
 UNTOUCHED = Check("leaves logp and ref_logp unchanged", vectors, changed_inputs)
-CHECKS = [SHAPES, AGREE, NEGATIVE, FAR, GROWS, KIND, UNTOUCHED]
+LAYOUT = Layout(
+    dict.fromkeys(("logp", "ref_logp"), "block row element"),
+    lambda c: (
+        max(c["logp"].max(), c["ref_logp"].max()) <= 0
+        and abs(c["logp"] - c["ref_logp"]).max() <= 600
+    ),
+)
+REALISTIC = realistic(LAYOUT, lambda rng: [drawn(rng, 6)])
+CHECKS = [SHAPES, AGREE, NEGATIVE, FAR, GROWS, NEAR, REALISTIC, KIND, UNTOUCHED]
 
 
 def formula(of_d: OfD) -> Edit:

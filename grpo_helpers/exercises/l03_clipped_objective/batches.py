@@ -5,9 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from grpo_helpers.exercises.kit import Case, Rng
+from grpo_helpers.exercises.kit import Case, Layout, Rng
+from grpo_helpers.exercises.l03_clipped_objective.clipping import off_the_bounds
 
 SCORES = ("logp", "old_logp", "ref_logp")
+
+
+def layout(empty_rows: bool) -> Layout:
+    def allowed(case: Case) -> bool:
+        valid, clip_eps = case["mask"] != 0, case.get("clip_eps", 0.2)
+        logp, old, ref = (case[name][valid] for name in SCORES)
+        return (
+            (empty_rows or valid.any(1).all())
+            and case.get("beta", 0) >= 0
+            and all((scores <= 0).all() for scores in (logp, old, ref))
+            and off_the_bounds(np.exp(logp - old), clip_eps, clip_eps)
+        )
+
+    axes = dict.fromkeys(SCORES, "row token") | {"advantages": "row", "mask": "row token"}
+    return Layout(axes, allowed)
 
 
 def batch(
@@ -145,6 +161,7 @@ def wild_padding(rng: Rng) -> Iterator[Case]:
 def empty_rows(rng: Rng) -> Iterator[Case]:
     scores = -np.ones((2, 2))
     yield batch(scores, scores, scores, [3, 1], [[1, 1], [0, 0]])
+    yield batch(scores, scores, scores, [3, 1], [[0, 0], [1, 1]])
     yield batch(scores, scores, scores, [3, 1], [[0, 0], [0, 0]])
     case = random(rng, 4, 5)
     case["mask"][rng.integers(4)] = 0

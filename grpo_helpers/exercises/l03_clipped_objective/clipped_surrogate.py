@@ -9,6 +9,7 @@ from grpo_helpers.exercises.kit import (
     Check,
     Exercise,
     Fn,
+    Layout,
     Mistake,
     Rng,
     after,
@@ -17,11 +18,12 @@ from grpo_helpers.exercises.kit import (
     changed_inputs,
     gradient,
     kind,
+    realistic,
     swap,
     worked,
 )
 from grpo_helpers.exercises.l03_clipped_objective.batches import ratios
-from grpo_helpers.exercises.l03_clipped_objective.clipping import clipping_mistakes
+from grpo_helpers.exercises.l03_clipped_objective.clipping import clipping_mistakes, off_the_bounds
 from grpo_helpers.exercises.tensors import everywhere, tensor
 from grpo_helpers.reference.loss import clipped, clipped_surrogate
 
@@ -91,10 +93,18 @@ def straight_through(ratio: Tensor, clip_eps: float) -> Tensor:
     return ratio + (clipped(ratio, clip_eps) - ratio).detach()
 
 
+def _allowed(case: Case) -> bool:
+    clip_eps = case.get("clip_eps", 0.2)
+    return case["ratio"].min() >= 0 and off_the_bounds(case["ratio"], clip_eps, clip_eps)
+
+
+LAYOUT = Layout(dict.fromkeys(("ratio", "advantages"), "block row element"), _allowed)
+REALISTIC = realistic(LAYOUT, lambda rng: [random(rng, (9,))], part="values")
+
 EXERCISE = Exercise(
     __file__,
     clipped_surrogate,
-    [EXAMPLE, INSIDE, OUTSIDE, GIVEN, DEFAULT, SHAPES, SLOPES, KIND, UNTOUCHED],
+    [EXAMPLE, INSIDE, OUTSIDE, GIVEN, DEFAULT, SHAPES, REALISTIC, SLOPES, KIND, UNTOUCHED],
     [
         *clipping_mistakes(OUTSIDE, GIVEN, DEFAULT),
         Mistake("negated", INSIDE, after(lambda terms: -terms)),
@@ -117,4 +127,5 @@ EXERCISE = Exercise(
         Mistake("dtype_changed", KIND, after(torch.Tensor.float), after(torch.Tensor.double)),
         Mistake("in_place", UNTOUCHED, around(_clamps_in_place), sole=True),
     ],
+    layout=LAYOUT,
 )

@@ -13,6 +13,12 @@ def lib(values: Any) -> Any:
     return torch if isinstance(values, torch.Tensor) else np
 
 
+def off_the_bounds(ratio: np.ndarray, low: float, high: float) -> bool:
+    """On a bound of the clip range, rounding decides the gradient and the clip fraction."""
+    gap = np.minimum(abs(ratio - (1 - low)), abs(ratio - (1 + high)))
+    return bool((gap > 1e-6).all()) and 0 <= low <= 1 and high >= 0
+
+
 def _clip_product(fn: Any) -> Any:
     """Hands `clipped`'s range on to `pessimistic`, in place of the clipped ratio."""
     return swap(
@@ -28,8 +34,25 @@ def clipping_mistakes(clip: Check, given: Check, default: Check) -> list[Mistake
         Mistake("no_min", clip, swap(pessimistic=lambda ratio, clipped, a: clipped * a)),
         Mistake("max", clip, swap(pessimistic=lambda r, k, a: lib(r).maximum(r * a, k * a))),
         Mistake("min_of_ratios", clip, swap(pessimistic=lambda r, k, a: lib(r).minimum(r, k) * a)),
-        Mistake("upper_clip_only", clip, swap(clipped=lambda ratio, c: ratio.clip(max=1 + c))),
+        Mistake(
+            "upper_clip_only",
+            clip,
+            swap(clipped=lambda ratio, c: ratio.clip(max=1 + c)),
+            swap(clipped=lambda ratio, c: ratio.clip(c, 1 + c)),
+        ),
         Mistake("lower_clip_only", clip, swap(clipped=lambda ratio, c: ratio.clip(min=1 - c))),
+        Mistake(
+            "bounds_swapped",
+            clip,
+            swap(clipped=lambda ratio, c: 0 * ratio + 1 - c),
+            swap(clipped=lambda ratio, c: 0 * ratio + 1 + c),
+        ),
+        Mistake(
+            "advantage_left_out",
+            clip,
+            swap(pessimistic=lambda r, k, a: lib(r).minimum(r * a, k)),
+            swap(pessimistic=lambda r, k, a: lib(r).minimum(r, k * a)),
+        ),
         Mistake("clip_around_zero", clip, swap(clipped=lambda ratio, c: ratio.clip(-c, c))),
         Mistake(
             "clip_in_log_space",

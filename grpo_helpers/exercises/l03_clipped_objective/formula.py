@@ -15,6 +15,7 @@ from grpo_helpers.exercises.kit import (
     defaults,
     fixing,
     swap,
+    through,
 )
 from grpo_helpers.exercises.l03_clipped_objective import batches
 from grpo_helpers.exercises.l03_clipped_objective.clipping import clipping_mistakes, lib
@@ -127,6 +128,10 @@ def _prefix(mask: Any) -> Any:
     return lib(mask).ones_like(mask).cumsum(1) <= (mask != 0).sum(1)[:, None]
 
 
+def _is_last(mask: Any) -> Any:
+    return (mask != 0) & ((mask != 0).cumsum(1) == lengths(mask)[:, None])
+
+
 def _standardised(eps: float, correction: int) -> Edit:
     def change(a: Any) -> Any:
         centred = a - a.mean()
@@ -156,10 +161,24 @@ def _rejecting_masks(kinds: tuple[str, ...], error: type[Exception]) -> Edit:
 
 def _ratio_mistakes(c: Clauses) -> list[Mistake]:
     return [
-        Mistake("ratio_inverted", c.ratio, _ratio(lambda logp, old, ref: exp(old - logp))),
-        Mistake("ratio_to_reference", c.ratio, _ratio(lambda logp, old, ref: exp(logp - ref))),
+        Mistake(
+            "ratio_inverted",
+            c.ratio,
+            through(probability_ratio=lambda step, logp, old, ref: step(old, logp, ref)),
+        ),
+        Mistake(
+            "ratio_to_reference",
+            c.ratio,
+            through(probability_ratio=lambda step, logp, old, ref: step(logp, ref, ref)),
+        ),
         Mistake("ratio_without_exp", c.ratio, _ratio(lambda logp, old, ref: logp - old)),
         Mistake("ratio_of_logs", c.ratio, _ratio(lambda logp, old, ref: logp / (old + (old == 0)))),
+        Mistake(
+            "probabilities_subtracted",
+            c.ratio,
+            _ratio(lambda logp, old, ref: exp(logp) - exp(old)),
+            _ratio(lambda logp, old, ref: exp(logp) - old),
+        ),
         Mistake("ratio_without_old", c.ratio, _ratio(lambda logp, old, ref: exp(logp))),
         Mistake("product_of_ratios", c.ratio, _whole_response(mean=False)),
         Mistake("mean_log_ratio", c.ratio, _whole_response(mean=True)),
@@ -190,10 +209,23 @@ def _penalty_mistakes(c: Clauses) -> list[Mistake]:
             _kl(lambda p, old, ref: ref - p),
         ),
         Mistake("k2", c.penalty, _kl(lambda logp, old, ref: (ref - logp) ** 2 / 2)),
-        Mistake("kl_flipped", c.penalty, _kl(lambda logp, old, ref: k3(logp - ref))),
-        Mistake("kl_to_old", c.penalty, _kl(lambda logp, old, ref: k3(old - logp))),
+        Mistake(
+            "kl_flipped",
+            c.penalty,
+            through(kl_term=lambda step, logp, old, ref: step(ref, old, logp)),
+        ),
+        Mistake(
+            "kl_to_old",
+            c.penalty,
+            through(kl_term=lambda step, logp, old, ref: step(logp, old, old)),
+        ),
         Mistake("kl_of_old", c.penalty, _kl(lambda logp, old, ref: k3(ref - old))),
-        Mistake("k3_without_one", c.penalty, _kl(lambda logp, old, ref: k3(ref - logp) + 1)),
+        Mistake(
+            "k3_without_one",
+            c.penalty,
+            through(kl_term=lambda step, *scores: step(*scores) + 1),
+            through(kl_term=lambda step, *scores: step(*scores) + 2),
+        ),
         Mistake(
             "k3_signs",
             c.penalty,
@@ -211,6 +243,30 @@ def _penalty_mistakes(c: Clauses) -> list[Mistake]:
             _kl(lambda logp, old, ref: exp(logp) * (logp - ref)),
             _kl(lambda logp, old, ref: exp(ref) * (ref - logp)),
         ),
+        Mistake(
+            "beta_brackets",
+            c.penalty,
+            swap(
+                kl_term=lambda logp, old, ref: ref - logp,
+                penalised=lambda s, d, beta: s - beta * exp(d) - d - 1,
+            ),
+            swap(
+                kl_term=lambda logp, old, ref: ref - logp,
+                penalised=lambda s, d, beta: s - (beta * exp(d) - d - 1),
+            ),
+        ),
+        Mistake(
+            "beta_on_both",
+            c.penalty,
+            swap(penalised=lambda s, kl, beta: beta * (s - kl)),
+            swap(penalised=lambda s, kl, beta: (s - beta) * kl),
+        ),
+        Mistake(
+            "k3_brackets",
+            c.penalty,
+            _kl(lambda logp, old, ref: exp(ref - logp) - ref - logp - 1),
+            _kl(lambda logp, old, ref: exp(ref - logp - 1) - (ref - logp)),
+        ),
         Mistake("no_kl", c.penalty, fixing(beta=0.0)),
         Mistake("kl_rewarded", c.penalty, before(beta=lambda beta: -beta)),
         Mistake("kl_unweighted", c.penalty, fixing(beta=1.0)),
@@ -227,11 +283,60 @@ def _averaging_mistakes(c: Clauses) -> list[Mistake]:
     kl_ignored, kl_summed = _apart(_by_response, _everywhere), _apart(_by_response, _padding_summed)
     return [
         Mistake("advantages_by_column", c.rows, swap(per_token=lambda a: a)),
-        Mistake("advantages_renormalised", c.rows, _standardised(1e-8, 0), _standardised(1e-8, 1)),
+        Mistake(
+            "advantages_renormalised",
+            c.rows,
+            _standardised(1e-8, 0),
+            _standardised(1e-8, 1),
+            _standardised(1e-4, 0),
+            _standardised(1e-4, 1),
+            _standardised(1e-5, 1),
+            before(advantages=lambda a: a - a.mean()),
+        ),
         Mistake("token_mean", c.averaging, swap(response_mean=_by_token)),
         Mistake("padded_length", c.averaging, _mean(lambda t, mask: t.mean())),
         Mistake("token_sum", c.averaging, _mean(lambda t, mask: t.sum(1).mean())),
-        Mistake("response_sum", c.averaging, _mean(lambda t, m: (t.sum(1) / lengths(m)).sum())),
+        Mistake(
+            "response_sum",
+            c.averaging,
+            through(response_mean=lambda step, t, mask: step(t, mask) * len(mask)),
+        ),
+        Mistake("surrogate_averaged_apart", c.averaging, _apart(_by_token, _by_response)),
+        Mistake(
+            "sums_carried",
+            c.averaging,
+            _mean(lambda t, m: (t.sum(1).cumsum(0) / lengths(m).cumsum(0)).mean()),
+            _mean(lambda t, m: (t.sum(1).cumsum(0) / lengths(m)).mean()),
+            _mean(lambda t, m: (t.sum(1) / lengths(m).cumsum(0)).mean()),
+        ),
+        Mistake(
+            "one_response_only",
+            c.averaging,
+            *(
+                _mean(lambda t, m, at=at, by_n=by_n: (t.sum(1) / lengths(m))[at] / len(t) ** by_n)
+                for at in (-1, 0)
+                for by_n in (1, 0)
+            ),
+        ),
+        Mistake(
+            "last_token_only",
+            c.averaging,
+            _mean(lambda t, m: (valid(t, _is_last(m)).sum(1) / lengths(m)).mean()),
+        ),
+        Mistake(
+            "divided_by_width",
+            c.averaging,
+            _mean(lambda t, m: (t.sum(1) / lengths(m)).sum() / t.shape[1]),
+        ),
+        Mistake("stops_at_hole", c.masks, before(mask=lambda mask: (mask != 0).cumprod(1))),
+        Mistake(
+            "response_skipped",
+            c.averaging,
+            *(
+                _mean(lambda t, m, kept=kept: (t.sum(1) / lengths(m))[kept].sum() / len(t))
+                for kept in (slice(1, None), slice(-1))
+            ),
+        ),
         Mistake("no_average", c.averaging, _mean(lambda t, mask: t.sum())),
         Mistake("averaged_by_position", c.averaging, _mean(lambda t, m: _by_response(t.T, m.T))),
         Mistake(

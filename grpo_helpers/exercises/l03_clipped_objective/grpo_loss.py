@@ -4,7 +4,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from grpo_helpers.exercises.kit import Case, Edit, Exercise, Fn, Mistake, after, around, swap
+from grpo_helpers.exercises.kit import (
+    Case,
+    Edit,
+    Exercise,
+    Fn,
+    Mistake,
+    after,
+    around,
+    swap,
+    through,
+)
 from grpo_helpers.exercises.l03_clipped_objective import formula
 from grpo_helpers.exercises.l03_clipped_objective import loss_checks as c
 from grpo_helpers.exercises.l03_clipped_objective.clipped_surrogate import straight_through
@@ -86,6 +96,20 @@ def _stats_of_clipped(ratio: Tensor, kl: Tensor, mask: Tensor, eps: float) -> di
     return token_statistics(ratio.clamp(1 - eps, 1 + eps), kl, mask, eps)
 
 
+def _cispo(weight: Fn) -> Edit:
+    """`logp` is handed from one step to the next on the ratio's Tensor."""
+
+    def ratio(logp: Tensor, old: Tensor, ref: Tensor) -> Tensor:
+        found = (logp - old).exp()
+        vars(found)["logp"] = logp
+        return found
+
+    return swap(
+        probability_ratio=ratio,
+        clipped_surrogate=lambda r, a, c: weight(r, c).detach() * a * vars(r)["logp"],
+    )
+
+
 VALUES = [
     Mistake("not_negated", c.CLAUSES.penalty, _loss(lambda loss: -loss)),
     Mistake(
@@ -109,7 +133,24 @@ VALUES = [
         "empty_row_nan",
         c.EMPTY,
         swap(response_mean=lambda t, mask: (valid(t, mask).sum(1) / mask.bool().sum(1)).mean()),
-        swap(response_mean=lambda t, mask: ((t * mask).sum(1) / mask.bool().sum(1)).mean()),
+        swap(response_mean=lambda t, mask: ((t * mask).sum(1) / mask.bool().sum(1)).mean())
+        + swap(masked_logprobs=_cleaned_and_multiplied),
+    ),
+    Mistake(
+        "cispo",
+        c.CLAUSES.clip,
+        _cispo(lambda ratio, c: ratio.clamp(1 - c, 1 + c)),
+        _cispo(lambda ratio, c: ratio.clamp(max=1 + c)),
+    ),
+    Mistake(
+        "surrogate_not_negated",
+        c.CLAUSES.penalty,
+        swap(penalised=lambda s, kl, beta: -s - beta * kl),
+    ),
+    Mistake(
+        "stops_at_empty_row",
+        c.EMPTY,
+        through(response_mean=lambda step, t, m: step(t, m * m.bool().any(1, True).cumprod(0))),
     ),
     Mistake("empty_row_dropped", c.EMPTY, swap(response_mean=_without_empty_rows)),
 ]
@@ -215,4 +256,6 @@ EXERCISE = Exercise(
     imports="import torch\n\nfrom grpo_helpers import masked_logprobs, token_statistics",
     offered=[masked_logprobs, token_statistics],
     builds_on=[clipped_surrogate],
+    layout=c.LAYOUT,
+    search_budget=450,
 )

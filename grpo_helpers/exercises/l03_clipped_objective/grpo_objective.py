@@ -7,6 +7,7 @@ from grpo_helpers.exercises.kit import (
     after,
     changed_inputs,
     kind,
+    realistic,
     swap,
     worked,
 )
@@ -23,10 +24,13 @@ def _indexed_by_mask(terms: np.ndarray, mask: np.ndarray) -> float:
     return float(np.mean([row[keep].mean() for row, keep in zip(terms, mask, strict=True)]))
 
 
+LAYOUT = batches.layout(empty_rows=False)
+REALISTIC = realistic(LAYOUT, lambda rng: [batches.random(rng, 3, 4, beta=0.5)])
+
 EXERCISE = Exercise(
     __file__,
     grpo_objective,
-    [worked(*batches.EXAMPLES), *CLAUSES.all(), PADDING, KIND, UNTOUCHED],
+    [worked(*batches.EXAMPLES), *CLAUSES.all(), PADDING, REALISTIC, KIND, UNTOUCHED],
     [
         *formula.formula_mistakes(CLAUSES),
         Mistake("negated", CLAUSES.penalty, after(lambda objective: -objective)),
@@ -40,4 +44,6 @@ EXERCISE = Exercise(
         Mistake("in_place", UNTOUCHED, formula.overwrites("logp"), sole=True),
     ],
     imports="import numpy as np",
+    layout=LAYOUT,
+    search_budget=1000,
 )

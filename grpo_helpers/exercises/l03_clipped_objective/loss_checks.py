@@ -17,6 +17,8 @@ from grpo_helpers.exercises.kit import (
     changed_inputs,
     describe,
     gradient,
+    gradient_reaches,
+    realistic,
     worked,
 )
 from grpo_helpers.exercises.l03_clipped_objective import batches, formula
@@ -85,6 +87,7 @@ def slopes(rng: Rng) -> Iterator[Case]:
     yield batches.batch(scores, scores, scores, [1, -1])
     yield batches.batch([[-1]], [[-1]], [[-2]], [0], beta=1.0)
     yield batches.CLIPPED
+    yield batches.batch([[0, -1]], [[0, -1.1]], [[-1, -1]], [2], beta=0.5)
     yield batches.random(rng, 4, 6, beta=0.5)
 
 
@@ -92,6 +95,7 @@ def statistics(rng: Rng) -> Iterator[Case]:
     logp, old = [[-1, -2], [-1.5, -1]], [[-1.5, -1.5], [-1.5, -3]]
     yield batches.batch(logp, old, [[-1, -1], [-1, -2]], [1, -1], [[1, 1], [1, 0]])
     yield batches.batch([[-2]], [[-2]], [[-1]], [1], beta=0.0)
+    yield batches.batch([[0, -1, -1]], [[0, -1.5, 0]], [[-1, 0, -1]], [0], clip_eps=0.0)
     yield batches.random(rng, 4, 10)
     yield batches.random(rng, 4, 12, clip_eps=0.3, beta=0.5)
 
@@ -106,7 +110,7 @@ def awkward(rng: Rng) -> list[Case]:
 
 
 FOR_LOGP = gradient("logp", of=loss_of)
-FOR_OTHERS = gradient("old_logp", "ref_logp", "advantages", of=loss_of)
+FOR_OTHERS = gradient_reaches("old_logp", "ref_logp", "advantages", of=loss_of)
 
 
 def backward(fn: Fn, case: Case) -> object:
@@ -150,6 +154,9 @@ KIND = Check(
 )
 UNTOUCHED = check("leaves its inputs unchanged", batches.averaging, changed_inputs)
 
+LAYOUT = batches.layout(empty_rows=True)
+REALISTIC = realistic(LAYOUT, lambda rng: [tensors(batches.random(rng, 3, 4, beta=0.5))], loss)
+
 CHECKS = [
     *(
         EXAMPLES,
@@ -157,6 +164,7 @@ CHECKS = [
         *CLAUSES.all(),
         PADDING,
         EMPTY,
+        REALISTIC,
         SLOPES,
         CONSTANTS,
         PADDING_SLOPES,

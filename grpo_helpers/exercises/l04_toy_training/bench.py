@@ -1,10 +1,12 @@
 """A tiny policy and a set of parts for `grpo_step` that record how the step uses them."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from grpo_helpers.checking.values import plain, same
 from grpo_helpers.exercises.kit import Case, Fn
@@ -21,21 +23,29 @@ class Table(nn.Module):
         self.logits = nn.Parameter(logits.clone())
 
 
-class Descent:
-    """Gradient descent at a learning rate of 1. Torch's own takes seconds to import."""
+class Descent(Optimizer):
+    """Gradient descent at a learning rate of 1. Setting up torch's own takes seconds of imports."""
 
     def __init__(self, weights: Tensor) -> None:
         self.weights, self.steps = weights, 0
-        self.param_groups = [{"params": [weights], "lr": 1.0}]
+        self.defaults, self.state = {"lr": 1.0}, defaultdict(dict)
+        self.param_groups = [{"params": [weights], **self.defaults}]
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        self.weights.grad = None
+        if self.weights.grad is not None:
+            self.weights.grad = None if set_to_none else torch.zeros_like(self.weights)
 
-    @torch.no_grad()
-    def step(self) -> None:
+    def step(self, closure: Fn | None = None) -> Any:
+        with torch.enable_grad():
+            loss = closure() if closure else None
         self.steps += 1
         if self.weights.grad is not None:
-            self.weights -= self.weights.grad
+            with torch.no_grad():
+                self.weights -= self.param_groups[0]["lr"] * self.weights.grad
+        return loss
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"state": {}, "param_groups": [self.param_groups[0] | {"params": [0]}]}
 
 
 @dataclass(frozen=True)
@@ -76,7 +86,9 @@ class Bench:
         )
 
     def sample(self, policy: Table, prompts: Tensor, group_size: int) -> Rollout:
-        source = "ref_policy" if policy is self.ref_policy else "policy"
+        current = isinstance(policy, Table) and policy.logits.equal(self.policy.logits)
+        source = "policy" if current else "something other than policy"
+        source = "ref_policy" if policy is self.ref_policy else source
         self.samples.append(f"{group_size} responses to {len(prompts)} prompt(s) from {source}")
         return self.rollout
 
@@ -86,8 +98,9 @@ class Bench:
     def advantages(self, rewards: Tensor, group_size: int) -> Tensor:
         return grpo_advantages(rewards, group_size, scale_std=False)
 
-    def score(self, policy: Table, rollout: Rollout) -> Tensor:
-        return policy.logits.log_softmax(0)[rollout.tokens]
+    def score(self, model: Any = None, rollout: Any = None, *, policy: Any = None) -> Tensor:
+        """The statement calls the first argument `model`, and the training loop `policy`."""
+        return (policy or model).logits.log_softmax(0)[rollout.tokens]
 
     def loss(
         self, logp: Tensor, old_logp: Tensor, ref_logp: Tensor, advantages: Tensor, mask: Tensor

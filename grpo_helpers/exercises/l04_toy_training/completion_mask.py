@@ -9,6 +9,7 @@ from grpo_helpers.exercises.kit import (
     Check,
     Exercise,
     Fn,
+    Layout,
     Mistake,
     Remark,
     Rng,
@@ -18,6 +19,7 @@ from grpo_helpers.exercises.kit import (
     changed_inputs,
     describe,
     fixing,
+    realistic,
     swap,
     worked,
 )
@@ -111,10 +113,13 @@ def _only_ints(fn: Fn, args: Case) -> Tensor:
     return through_first((args["tokens"] == args["eos_id"]).bool())
 
 
+LAYOUT = Layout({"tokens": "row token"})
+REALISTIC = realistic(LAYOUT, lambda rng: [case(ended(rng, 4, 5, [3], [0, 3, 11]), 3)])
+
 EXERCISE = Exercise(
     __file__,
     completion_mask,
-    [EXAMPLES, FIRST, PADDING, UNFINISHED, SEVERAL, ZEROS, KIND, UNTOUCHED],
+    [EXAMPLES, FIRST, PADDING, UNFINISHED, SEVERAL, ZEROS, REALISTIC, KIND, UNTOUCHED],
     [
         Mistake("eos_dropped", FIRST, swap(through_first=lambda eos: eos.cumsum(1) == 0)),
         Mistake("masked_by_id", PADDING, swap(through_first=lambda eos: ~eos)),
@@ -134,6 +139,28 @@ EXERCISE = Exercise(
             FIRST,
             swap(through_first=lambda eos: (eos.cumsum(1) == 0).roll(1, 1)),
             swap(through_first=lambda eos: eos.roll(1, 1).cumsum(1) == 0),
+        ),
+        Mistake(
+            "flag_carried",
+            FIRST,
+            swap(through_first=lambda eos: through_first(eos.reshape(1, -1)).reshape(eos.shape)),
+        ),
+        Mistake(
+            "flag_overwritten",
+            FIRST,
+            swap(through_first=lambda eos: ~eos.roll(1, 1) | (_positions(eos) == 0)),
+        ),
+        Mistake(
+            "eos_alone",
+            FIRST,
+            swap(through_first=lambda eos: eos),
+            swap(through_first=lambda eos: eos.cumsum(1) > 0),
+        ),
+        Mistake("nothing_masked", FIRST, after(torch.ones_like)),
+        Mistake(
+            "keepdim_missing",
+            FIRST,
+            swap(through_first=lambda e: _positions(e).expand_as(e) < through_first(e).sum(1)),
         ),
         Mistake("inverted", FIRST, after(lambda mask: ~mask)),
         Mistake("wrong_axis", FIRST, swap(through_first=lambda eos: through_first(eos.T).T)),
@@ -161,4 +188,5 @@ EXERCISE = Exercise(
         Mistake("not_a_tensor", KIND, after(Tensor.tolist), after(lambda mask: mask.cpu().numpy())),
         Mistake("in_place", UNTOUCHED, around(_overwrites), sole=True),
     ],
+    layout=LAYOUT,
 )

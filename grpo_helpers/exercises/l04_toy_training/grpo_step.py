@@ -49,6 +49,16 @@ def rollouts(rng: Rng) -> Iterator[Case]:
     yield random(rng, 6, group_size=3, updates=3)
 
 
+def by_default(rng: Rng) -> Iterator[Case]:
+    yield case([0, 0], [0, 0], [[0]] + [[1]] * 7, [1] + [0] * 7)
+    yield random(rng, 8)
+
+
+def equal_rewards(rng: Rng) -> Iterator[Case]:
+    """The advantages are 0, and the KL term still pulls."""
+    yield case([0, 0], [0, 1], [[0], [1]], [0, 0], group_size=2, updates=2)
+
+
 def watching(look: Fn) -> Fn:
     """An observer that runs the step on a bench and returns `look(bench, what it returned)`."""
 
@@ -110,9 +120,10 @@ STEPS = Check("makes `updates` updates", rollouts, watching(steps), positional=T
 INPUTS = Check("gives loss_fn its five inputs at each update", rollouts, watching(loss_inputs))
 CONSTANTS = Check("takes the old and reference scores without grad", rollouts, watching(constants))
 WEIGHTS = Check("moves the weights by each update's own gradient", rollouts, watching(weights))
+EQUAL = Check("updates also when all rewards are equal", equal_rewards, watching(weights))
 DEFAULTS = Check(
     "takes group_size to be 8 and updates 2 unless told",
-    lambda rng: [random(rng, 8)],
+    by_default,
     watching(weights),
 )
 METRICS = Check(
@@ -185,14 +196,36 @@ def _stale(fn: Fn, args: Case) -> Any:
     return fn(**args | {"score_fn": score_once})
 
 
+def _reward(value: Fn) -> Edit:
+    def wrong(rewards: Tensor, *last: Any) -> dict[str, float]:
+        return summary(rewards, *last) | {"reward": value(rewards).item()}
+
+    return swap(summary=wrong)
+
+
+def _skipping_ties(loss_fn: Fn) -> Fn:
+    def loss(*inputs: Tensor) -> Any:
+        value, stats = loss_fn(*inputs)
+        return value * inputs[3].any(), stats
+
+    return loss
+
+
 EXERCISE = Exercise(
     __file__,
     grpo_step,
-    [EXAMPLE, SAMPLING, STEPS, INPUTS, CONSTANTS, WEIGHTS, DEFAULTS, METRICS, KINDS],
+    [EXAMPLE, SAMPLING, STEPS, INPUTS, CONSTANTS, WEIGHTS, EQUAL, DEFAULTS, METRICS, KINDS],
     [
         Mistake("samples_from_reference", SAMPLING, around(_from_reference)),
         Mistake("new_rollout_each_update", SAMPLING, around(_resampling)),
         Mistake("one_update", STEPS, fixing(updates=1), fixing(updates=2)),
+        Mistake(
+            "updates_off_by_one",
+            STEPS,
+            before(updates=lambda n: n + 1),
+            before(updates=lambda n: max(n - 1, 1)),
+            before(updates=lambda n: n - 1),
+        ),
         Mistake("no_step", STEPS, _update("zero_grad", "backward")),
         Mistake("old_scores_refreshed", INPUTS, swap(old_scores=lambda _, logp, __: logp.detach())),
         Mistake("old_is_reference", INPUTS, swap(old_scores=lambda _, __, ref_logp: ref_logp)),
@@ -223,6 +256,13 @@ EXERCISE = Exercise(
             _update("zero_grad", "step", "backward"),
         ),
         Mistake("loss_negated", WEIGHTS, swap(update=_ascending)),
+        Mistake(
+            "reward_misreported",
+            METRICS,
+            _reward(Tensor.sum),
+            _reward(lambda rewards: 0 * rewards.sum()),
+        ),
+        Mistake("equal_rewards_skipped", EQUAL, before(loss_fn=_skipping_ties)),
         Mistake("updates_default", DEFAULTS, defaults(updates=1), defaults(updates=4)),
         Mistake("other_update_reported", METRICS, _reporting(np.mean), _reporting(lambda v: v[0])),
         Mistake(
@@ -232,4 +272,5 @@ EXERCISE = Exercise(
             sole=True,
         ),
     ],
+    search_budget=90,
 )

@@ -11,6 +11,7 @@ from grpo_helpers.exercises.kit import (
     Edit,
     Exercise,
     Fn,
+    Layout,
     Mistake,
     Rng,
     after,
@@ -21,7 +22,9 @@ from grpo_helpers.exercises.kit import (
     fixing,
     gradient,
     kind,
+    realistic,
     swap,
+    through,
     worked,
 )
 from grpo_helpers.exercises.tensors import everywhere, tensor
@@ -85,10 +88,16 @@ def _divides_in_place(fn: Fn, args: Case) -> Tensor:
     return fn(**args | {"temperature": 1.0})
 
 
+LAYOUT = Layout(
+    {"logits": "row token logit", "tokens": "row token"},
+    lambda c: max(c["tokens"].max(), 1) < c["logits"].shape[2] and c.get("temperature", 1) > 0,
+)
+REALISTIC = realistic(LAYOUT, lambda rng: [random(rng, (2, 3, 4))])
+
 EXERCISE = Exercise(
     __file__,
     token_logprobs,
-    [EXAMPLES, ALIGNED, TEMPERED, EXTREME, THIN, SLOPES, KIND, UNTOUCHED],
+    [EXAMPLES, ALIGNED, TEMPERED, EXTREME, THIN, REALISTIC, SLOPES, KIND, UNTOUCHED],
     [
         Mistake("raw_logits", ALIGNED, _distribution(lambda z, t: z / t)),
         Mistake("probabilities", ALIGNED, after(torch.exp)),
@@ -98,6 +107,20 @@ EXERCISE = Exercise(
             ALIGNED,
             _distribution(lambda z, t: (z / t).log_softmax(1)),
             _distribution(lambda z, t: (z / t).log_softmax(0)),
+        ),
+        Mistake(
+            "normaliser_misused",
+            ALIGNED,
+            _distribution(lambda z, t: z / t + (z / t).logsumexp(-1, True)),
+            _distribution(lambda z, t: z / t / (z / t).logsumexp(-1, True)),
+            _distribution(lambda z, t: z / t - (z / t).exp().sum(-1, True)),
+        ),
+        Mistake(
+            "not_normalised",
+            ALIGNED,
+            _distribution(lambda z, t: (z - z.amax(-1, True)) / t),
+            _distribution(lambda z, t: (z - z.amax(-1, True)) / t - (z / t).logsumexp(-1, True)),
+            _distribution(lambda z, t: z / t - ((z - z.amax(-1, True)) / t).logsumexp(-1, True)),
         ),
         Mistake(
             "softmax_twice",
@@ -128,7 +151,7 @@ EXERCISE = Exercise(
         Mistake(
             "temperature_too_late",
             TEMPERED,
-            _distribution(lambda z, t: z.log_softmax(-1) / t),
+            through(log_distribution=lambda step, z, t: step(z, 1.0) / t),
             _distribution(lambda z, t: z / t - z.logsumexp(-1, True)),
             _distribution(lambda z, t: z - (z / t).logsumexp(-1, True)),
         ),
@@ -150,4 +173,5 @@ EXERCISE = Exercise(
         Mistake("dtype_changed", KIND, after(Tensor.float), after(Tensor.double)),
         Mistake("in_place", UNTOUCHED, around(_divides_in_place), sole=True),
     ],
+    layout=LAYOUT,
 )

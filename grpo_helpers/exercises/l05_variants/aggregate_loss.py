@@ -8,6 +8,7 @@ from grpo_helpers.exercises.kit import (
     Case,
     Check,
     Exercise,
+    Layout,
     Mistake,
     Rng,
     after,
@@ -17,7 +18,9 @@ from grpo_helpers.exercises.kit import (
     gradient,
     kind,
     raises,
+    realistic,
     swap,
+    through,
     worked,
 )
 from grpo_helpers.exercises.l05_variants import shared
@@ -70,6 +73,11 @@ def ordinary(rng: Rng) -> Iterator[Case]:
     yield from in_each_way(random(rng, 3, 5))
 
 
+def with_zeros(rng: Rng) -> Iterator[Case]:
+    yield from ordinary(rng)
+    yield from in_each_way(batch([[0, 2], [0, 9]], [[1, 1], [1, 0]]))
+
+
 def junk(rng: Rng) -> Iterator[Case]:
     yield from in_each_way(shared.littered(small(), losses=inf))
     yield from in_each_way(shared.littered(random(rng, 3, 5), losses=nan))
@@ -82,7 +90,7 @@ def holes(rng: Rng) -> Iterator[Case]:
 
 
 def empty_rows(rng: Rng) -> Iterator[Case]:
-    yield from in_each_way(batch([[2, 4], [9, 9]], [[1, 1], [0, 0]]))
+    yield from in_each_way(batch([[9, 9], [2, 4], [9, 9]], [[0, 0], [1, 1], [0, 0]]))
     yield from in_each_way(batch([[2, 4], [9, 9]], [[0, 0], [0, 0]]))
     case = random(rng, 4, 6)
     case["mask"][rng.integers(4)] = 0
@@ -130,7 +138,7 @@ NO_LIMIT = Check(
     "raises ValueError for 'dr_grpo' without max_length", no_limit, raises(ValueError), "edges"
 )
 GRADIENT = Check(
-    "gives each token its weight as gradient", ordinary, gradient("losses"), "gradients"
+    "gives each token its weight as gradient", with_zeros, gradient("losses"), "gradients"
 )
 CLEAN = Check(
     "gives padding a gradient of 0, also when no token is valid",
@@ -173,18 +181,28 @@ def _asserting(aggregation: str, max_length: int | None) -> None:
         raise AssertionError from None
 
 
+def _allowed(case: Case) -> bool:
+    aggregation, limit = case.get("aggregation", "grpo"), case.get("max_length")
+    return aggregation in AGGREGATIONS and (aggregation != "dr_grpo" or (limit or 0) >= 1)
+
+
+LAYOUT = Layout({"losses": "row token", "mask": "row token"}, _allowed)
+REALISTIC = realistic(LAYOUT, lambda rng: in_each_way(random(rng, 3, 4)))
+
 EXERCISE = Exercise(
     __file__,
     aggregate_loss,
     [
         *(EXAMPLES, GRPO, DAPO, DR_GRPO, DEFAULT, ANY_LIMIT, KIND, UNTOUCHED),
-        *(HOLES, JUNK, EMPTY, UNKNOWN, NO_LIMIT, GRADIENT, CLEAN),
+        *(HOLES, JUNK, EMPTY, REALISTIC, UNKNOWN, NO_LIMIT, GRADIENT, CLEAN),
     ],
     [
         Mistake("grpo_by_token", GRPO, swap(by_response=by_token)),
         Mistake("grpo_padded_width", GRPO, swap(by_response=lambda s, n, m: s.sum() / m.numel())),
         Mistake("grpo_no_length", GRPO, swap(by_response=lambda s, n, m: s.mean())),
-        Mistake("grpo_no_mean", GRPO, swap(by_response=lambda s, n, m: divided(s, n).sum())),
+        Mistake(
+            "grpo_no_mean", GRPO, through(by_response=lambda step, s, n, m: step(s, n, m) * len(s))
+        ),
         Mistake("grpo_wrong_axis", GRPO, around(_down_the_columns)),
         Mistake(
             "grpo_broadcast", GRPO, swap(by_response=lambda s, n, m: divided(s, n[:, None]).mean())
@@ -214,6 +232,45 @@ EXERCISE = Exercise(
         Mistake(
             "constant_brackets", DR_GRPO, swap(by_constant=lambda s, limit, m: s.mean() * limit)
         ),
+        Mistake(
+            "constant_wrong_axis",
+            DR_GRPO,
+            swap(by_constant=lambda s, limit, m: s.sum() / (m.shape[1] * limit)),
+        ),
+        Mistake(
+            "zeros_as_padding",
+            REALISTIC,
+            around(lambda fn, a: fn(**a | {"mask": a["mask"] * (a["losses"] != 0)})),
+        ),
+        Mistake(
+            "sums_carried",
+            GRPO,
+            swap(by_response=lambda s, n, m: divided(s.cumsum(0), n).mean()),
+            swap(by_response=lambda s, n, m: divided(s.cumsum(0), n.cumsum(0)).mean()),
+        ),
+        Mistake(
+            "one_row_only",
+            GRPO,
+            *(
+                swap(by_response=lambda s, n, m, at=at: divided(s, n)[at] / len(s))
+                for at in (0, -1)
+            ),
+        ),
+        Mistake(
+            "total_overwritten",
+            DAPO,
+            swap(
+                by_token=lambda s, n, m: divided(s[-1], n.sum()),
+                by_constant=lambda s, limit, m: s[-1] / (len(s) * limit),
+            ),
+            swap(by_token=lambda s, n, m: divided(s[-1], n.sum())),
+            swap(by_token=lambda s, n, m: divided(s.sum(), n[-1])),
+        ),
+        Mistake(
+            "grpo_by_width",
+            GRPO,
+            swap(by_response=lambda s, n, m: divided(s, n).sum() / m.shape[1]),
+        ),
         Mistake("negated", GRPO, after(lambda loss: -loss)),
         Mistake("other_default", DEFAULT, defaults(aggregation="dapo")),
         Mistake("unknown_accepted", UNKNOWN, *map(_falling_back, AGGREGATIONS)),
@@ -231,4 +288,6 @@ EXERCISE = Exercise(
         *shared.type_mistakes(KIND),
         shared.writes_into("losses", UNTOUCHED),
     ],
+    layout=LAYOUT,
+    search_budget=800,
 )

@@ -9,6 +9,7 @@ from grpo_helpers.exercises.kit import (
     Check,
     Edit,
     Exercise,
+    Layout,
     Mistake,
     Rng,
     after,
@@ -19,9 +20,11 @@ from grpo_helpers.exercises.kit import (
     fixing,
     gradient,
     kind,
+    realistic,
     swap,
     worked,
 )
+from grpo_helpers.exercises.l03_clipped_objective.clipping import off_the_bounds
 from grpo_helpers.exercises.l05_variants import shared
 from grpo_helpers.exercises.tensors import everywhere, tensor
 from grpo_helpers.reference.variants import clipped_apart, decoupled_surrogate
@@ -96,10 +99,20 @@ def _clipped_product(_: Any, args: Case) -> Tensor:
     return torch.minimum(product, clipped_apart(product, args["clip_low"], args["clip_high"]))
 
 
+def _allowed(case: Case) -> bool:
+    low, high = case.get("clip_low", 0.2), case.get("clip_high", 0.28)
+    return case["ratio"].min() >= 0 and off_the_bounds(case["ratio"], low, high)
+
+
+LAYOUT = Layout(dict.fromkeys(("ratio", "advantages"), "row element"), _allowed)
+REALISTIC = realistic(
+    LAYOUT, lambda rng: [pairs(rng.uniform(0.1, 2, 9), rng.normal(0, 2, 9))], part="values"
+)
+
 EXERCISE = Exercise(
     __file__,
     decoupled_surrogate,
-    [EXAMPLES, GOOD, BAD, MIXED, GIVEN, TABLES, KIND, UNTOUCHED, GRADIENT],
+    [EXAMPLES, GOOD, BAD, MIXED, GIVEN, TABLES, REALISTIC, KIND, UNTOUCHED, GRADIENT],
     [
         Mistake("ranges_swapped", GIVEN, _bounds(lambda lo, hi: (1 - hi, 1 + lo))),
         Mistake("low_on_both_sides", GIVEN, _bounds(lambda lo, hi: (1 - lo, 1 + lo))),
@@ -109,16 +122,36 @@ EXERCISE = Exercise(
             MIXED,
             _bounds(lambda lo, hi: (lo, hi)),
             _bounds(lambda lo, hi: (lo, 1 + hi)),
+            _bounds(lambda lo, hi: (1 - lo, hi)),
+            swap(
+                clipped_apart=lambda r, lo, hi: (r.clamp(max=hi), r.clamp(min=1 - lo)),
+                pessimistic=lambda r, c, a: torch.where(a >= 0, *c) * a,
+            ),
         ),
-        Mistake("lower_bound_sign", BAD, _bounds(lambda lo, hi: (1 + lo, 1 + hi))),
+        Mistake(
+            "lower_bound_sign",
+            BAD,
+            _bounds(lambda lo, hi: (1 + lo, 1 + hi)),
+            swap(
+                clipped_apart=lambda r, lo, hi: (r.clamp(max=1 + hi), r.clamp(min=1 + lo)),
+                pessimistic=lambda r, c, a: torch.where(a >= 0, *c) * a,
+            ),
+        ),
         Mistake("upper_bound_sign", GOOD, _bounds(lambda lo, hi: (1 - lo, 1 - hi))),
         Mistake("no_lower_bound", BAD, _bounds(lambda lo, hi: (None, 1 + hi))),
         Mistake("no_upper_bound", GOOD, _bounds(lambda lo, hi: (1 - lo, None))),
+        Mistake("bounds_swapped", MIXED, _bounds(lambda lo, hi: (1 + hi, 1 - lo))),
         Mistake("not_clipped", MIXED, _choice(lambda r, c, a: r * a)),
         Mistake("no_minimum", MIXED, _choice(lambda r, c, a: c * a)),
         Mistake("maximum", MIXED, _choice(lambda r, c, a: torch.maximum(r * a, c * a))),
         Mistake("minimum_of_ratios", BAD, _choice(lambda r, c, a: torch.minimum(r, c) * a)),
         Mistake("product_clipped", MIXED, around(_clipped_product)),
+        Mistake(
+            "advantage_left_out",
+            MIXED,
+            _choice(lambda r, c, a: torch.minimum(r * a, c)),
+            _choice(lambda r, c, a: torch.minimum(r, c * a)),
+        ),
         Mistake("negated", MIXED, after(lambda terms: -terms)),
         Mistake("reduced", MIXED, after(lambda t: t.mean()), after(lambda t: t.sum())),
         Mistake(
@@ -146,4 +179,5 @@ EXERCISE = Exercise(
         *shared.type_mistakes(KIND),
         shared.writes_into("ratio", UNTOUCHED),
     ],
+    layout=LAYOUT,
 )

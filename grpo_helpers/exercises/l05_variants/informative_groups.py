@@ -10,6 +10,7 @@ from grpo_helpers.exercises.kit import (
     Check,
     Edit,
     Exercise,
+    Layout,
     Mistake,
     Rng,
     after,
@@ -18,6 +19,7 @@ from grpo_helpers.exercises.kit import (
     defaults,
     fixing,
     kind,
+    realistic,
     swap,
     worked,
 )
@@ -99,10 +101,21 @@ def _repeated(fn: Any, args: Case) -> Tensor:
 
 BORROWED = ("accepts_tiny_groups", "accepts_uneven_count", "no_validation", "assertion")
 
+
+def _clear_of_tol(case: Case) -> bool:
+    """No verdict hangs on rounding."""
+    groups, tol = case["rewards"].reshape(-1, case["group_size"]), case.get("tol", 1e-6)
+    exact = (groups % 0.25 == 0).all(1)
+    return tol >= 0 and (exact | (abs(np.ptp(groups, 1) - tol) > 1e-12)).all()
+
+
+LAYOUT = Layout({"rewards": "group reward"}, _clear_of_tol, "group_size")
+REALISTIC = realistic(LAYOUT, lambda rng: [flat(rng.normal(0, 1, 18), 3)])
+
 EXERCISE = Exercise(
     __file__,
     informative_groups,
-    [EXAMPLES, BINARY, ANY, GIVEN, KIND, UNTOUCHED, DEFAULT, EDGE, SMALL, UNEVEN],
+    [EXAMPLES, BINARY, ANY, GIVEN, KIND, UNTOUCHED, DEFAULT, EDGE, REALISTIC, SMALL, UNEVEN],
     [
         Mistake("inverted", BINARY, after(lambda kept: ~kept)),
         Mistake("binary_only", ANY, _keeping(lambda g: (g.mean(1) > 0) & (g.mean(1) < 1))),
@@ -114,6 +127,25 @@ EXERCISE = Exercise(
         ),
         Mistake("keeps_all_wrong", BINARY, _keeping(lambda g: g.mean(1) < 1)),
         Mistake("all_must_differ", BINARY, _spread(lambda g: g.sort(1).values.diff(dim=1).amin(1))),
+        Mistake("spread_reversed", BINARY, _spread(lambda g: -spread(g))),
+        Mistake(
+            "reward_skipped",
+            BINARY,
+            _spread(lambda g: spread(g[:, :-1])),
+            _spread(lambda g: spread(g[:, 1:])),
+        ),
+        Mistake(
+            "groups_overlap",
+            BINARY,
+            swap(grouped=lambda r, size: r.unfold(0, size, 1)[: len(r) // size]),
+        ),
+        Mistake(
+            "extremes_shared",
+            BINARY,
+            _spread(lambda g: g.amax(1) - g.min()),
+            _spread(lambda g: g.max() - g.amin(1)),
+            _spread(lambda g: g.amax(1).cummax(0).values - g.amin(1).cummin(0).values),
+        ),
         Mistake(
             "two_rewards_only",
             BINARY,
@@ -147,8 +179,17 @@ EXERCISE = Exercise(
         Mistake("one_for_each_response", BINARY, around(_repeated)),
         Mistake("indices", BINARY, after(lambda kept: kept.nonzero()[:, 0])),
         Mistake("kept_axis", KIND, after(lambda kept: kept[:, None])),
-        Mistake("not_bool", KIND, after(Tensor.float), after(Tensor.long), after(Tensor.tolist)),
+        Mistake(
+            "not_bool",
+            KIND,
+            after(Tensor.float),
+            after(Tensor.long),
+            after(Tensor.tolist),
+            around(lambda fn, a: fn(**a).to(a["rewards"].dtype)),
+        ),
         *(mistake for mistake in FLAT_MISTAKES if mistake.id in BORROWED),
         shared.writes_into("rewards", UNTOUCHED),
     ],
+    layout=LAYOUT,
+    search_budget=800,
 )

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,6 +11,7 @@ from grpo_helpers.exercises.kit import (
     Edit,
     Exercise,
     Fn,
+    Layout,
     Mistake,
     Remark,
     Rng,
@@ -18,7 +20,9 @@ from grpo_helpers.exercises.kit import (
     describe,
     kind,
     raises,
+    realistic,
     swap,
+    through,
     worked,
 )
 from grpo_helpers.exercises.l05_variants import shared
@@ -104,6 +108,16 @@ def _ramp(wrong: Any) -> Edit:
     return swap(ramp=lambda over, _, buffer: wrong(over / buffer))
 
 
+def _in_buffer(wrong: Fn) -> Edit:
+    """Between the flat parts the penalty is `wrong(length, max_length, buffer)`."""
+
+    def penalty(over: Tensor, limit: int, buffer: int) -> Tensor:
+        inside = wrong(over + limit - buffer, limit, buffer)
+        return torch.where((over > 0) & (over <= buffer), inside, ramp(over, limit, buffer))
+
+    return swap(ramp=penalty)
+
+
 def _allowing(allowed: Any, error: type[Exception] = ValueError) -> Edit:
     def require(max_length: int, buffer: int) -> None:
         if not allowed(max_length, buffer):
@@ -116,12 +130,25 @@ def _flag(test: Tensor, like: Tensor) -> Tensor:
     return test.to(like.dtype)
 
 
+LAYOUT = Layout(
+    {"lengths": "length"},
+    lambda c: (
+        1 <= c["buffer"] <= c["max_length"] and (c["lengths"] == abs(c["lengths"].round())).all()
+    ),
+)
+REALISTIC = realistic(LAYOUT, lambda rng: [limits(rng.permutation(np.arange(5, 13)), 10, 4)])
+
 EXERCISE = Exercise(
     __file__,
     overlong_penalty,
-    [EXAMPLES, SHORT, RAMP, BEYOND, KIND, UNTOUCHED, WHOLE, FLOATING, EXTREME, BAD],
+    [EXAMPLES, SHORT, RAMP, BEYOND, KIND, UNTOUCHED, WHOLE, FLOATING, EXTREME, REALISTIC, BAD],
     [
-        Mistake("positive", RAMP, after(lambda penalty: -penalty)),
+        Mistake(
+            "positive",
+            RAMP,
+            after(lambda penalty: -penalty),
+            _in_buffer(lambda n, limit, b: (n - limit + b) / b),
+        ),
         Mistake("no_floor", BEYOND, _ramp(lambda used: -used.clamp(min=0))),
         Mistake("bonus_for_short", SHORT, _ramp(lambda used: -used.clamp(max=1))),
         Mistake("not_clamped", BEYOND, _ramp(lambda used: -used)),
@@ -157,6 +184,15 @@ EXERCISE = Exercise(
             swap(ramp=lambda over, _, buffer: -1.0 * over.clamp(min=0)),
         ),
         Mistake("buffer_after_limit", RAMP, swap(excess=lambda n, limit, _: n - limit)),
+        Mistake(
+            "missing_brackets",
+            RAMP,
+            swap(excess=lambda n, limit, buffer: n - limit - buffer),
+            _in_buffer(lambda n, limit, b: (limit + b - n) / b),
+            _in_buffer(lambda n, limit, b: limit - b - n / b),
+            _in_buffer(lambda n, limit, b: (limit - b) / b - n),
+        ),
+        Mistake("excess_reversed", SHORT, through(excess=lambda step, *args: -step(*args))),
         Mistake("buffer_as_start", SHORT, swap(excess=lambda n, _, buffer: n - buffer)),
         Mistake(
             "off_by_one",
@@ -181,4 +217,5 @@ EXERCISE = Exercise(
         *shared.type_mistakes(KIND),
         shared.writes_into("lengths", UNTOUCHED),
     ],
+    layout=LAYOUT,
 )

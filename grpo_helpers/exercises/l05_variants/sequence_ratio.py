@@ -10,15 +10,19 @@ from grpo_helpers.exercises.kit import (
     Check,
     Edit,
     Exercise,
+    Layout,
     Mistake,
     Rng,
     after,
     around,
     changed_inputs,
     gradient,
+    gradient_reaches,
     instead,
     kind,
+    realistic,
     swap,
+    through,
     worked,
 )
 from grpo_helpers.exercises.l05_variants import shared
@@ -63,6 +67,7 @@ def holes(rng: Rng) -> Iterator[Case]:
 
 def empty_rows(rng: Rng) -> Iterator[Case]:
     yield SMALL | {"mask": tensor([[1, 1, 0], [0, 0, 0]])}
+    yield SMALL | {"mask": tensor([[0, 0, 0], [1, 0, 0]])}
     mask = shared.ragged(rng, 4, 5)
     mask[rng.integers(4)] = 0
     yield random(rng, mask)
@@ -96,7 +101,7 @@ LONG = Check("stays accurate over 2,000 tokens in float32", long_responses, part
 GRADIENT = Check(
     "passes gradient to every valid token of logp", padded, gradient("logp"), "gradients"
 )
-OLD = Check("passes no gradient to old_logp", padded, gradient("old_logp"), "gradients")
+OLD = Check("passes no gradient to old_logp", padded, gradient_reaches("old_logp"), "gradients")
 CLEAN = Check("gives padding a gradient of 0", awkward, gradient("logp"), "gradients")
 
 
@@ -126,19 +131,50 @@ def _on_every_token(fn: Any, args: Case) -> Tensor:
     return fn(**args)[:, None].expand_as(args["logp"])
 
 
+LAYOUT = Layout(
+    dict.fromkeys(("logp", "old_logp", "mask"), "row token"),
+    lambda c: all((c[name][c["mask"] != 0] <= 0).all() for name in ("logp", "old_logp")),
+)
+REALISTIC = realistic(LAYOUT, lambda rng: [random(rng, shared.ragged(rng, 3, 5))])
+
 EXERCISE = Exercise(
     __file__,
     sequence_ratio,
-    [EXAMPLES, FULL, PADDED, KIND, UNTOUCHED, HOLES, JUNK, EMPTY, LONG, GRADIENT, OLD, CLEAN],
+    [
+        EXAMPLES,
+        FULL,
+        PADDED,
+        KIND,
+        UNTOUCHED,
+        HOLES,
+        JUNK,
+        EMPTY,
+        LONG,
+        REALISTIC,
+        GRADIENT,
+        OLD,
+        CLEAN,
+    ],
     [
         Mistake("product", FULL, _mean(lambda s, n, m: s.exp())),
         Mistake("arithmetic_mean", FULL, swap(geometric_mean=_arithmetic)),
         Mistake("divided_after_exp", FULL, _mean(lambda s, n, m: divided(s.exp(), n))),
-        Mistake("no_exp", FULL, _mean(lambda s, n, m: divided(s, n))),
+        Mistake("no_exp", FULL, after(Tensor.log)),
         Mistake("ratio_of_sums", FULL, instead(_ratio_of_sums)),
-        Mistake("inverted", FULL, swap(log_ratios=lambda new, old: old.detach() - new)),
+        Mistake("inverted", FULL, through(log_ratios=lambda step, new, old: -step(new, old))),
         Mistake("logs_divided", FULL, swap(log_ratios=lambda new, old: new / old.detach())),
         Mistake("padded_width", PADDED, _mean(lambda s, n, m: (s / m.shape[1]).exp())),
+        Mistake("divided_by_rows", PADDED, _mean(lambda s, n, m: (s / len(s)).exp())),
+        Mistake(
+            "sums_carried",
+            PADDED,
+            _mean(lambda s, n, m: divided(s.cumsum(0), n).exp()),
+            _mean(lambda s, n, m: divided(s.cumsum(0), n.cumsum(0)).exp()),
+        ),
+        Mistake("padding_counted", PADDED, _mean(lambda s, n, m: divided(s, m.shape[1] - n).exp())),
+        Mistake(
+            "wrong_axis", FULL, around(lambda fn, a: fn(**{name: x.T for name, x in a.items()}))
+        ),
         Mistake("batch_count", PADDED, _mean(lambda s, n, m: divided(s, n.sum()).exp())),
         Mistake(
             "one_for_the_batch",
@@ -164,4 +200,6 @@ EXERCISE = Exercise(
         *shared.type_mistakes(KIND),
         shared.writes_into("logp", UNTOUCHED),
     ],
+    layout=LAYOUT,
+    search_budget=800,
 )

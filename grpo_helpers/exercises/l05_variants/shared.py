@@ -51,6 +51,8 @@ def mask_mistakes(
         Mistake("padding_summed", padding, swap(valid_sums=lambda values, _: values.sum(1))),
         Mistake("mask_multiplied", junk, swap(valid_sums=lambda v, mask: (v * mask).sum(1))),
         Mistake("mask_as_length", holes, before(mask=_leading)),
+        Mistake("stops_at_hole", holes, before(mask=lambda mask: (mask != 0).cumprod(1))),
+        Mistake("mask_inverted", padding, before(mask=lambda mask: mask == 0)),
         Mistake("empty_divides_by_zero", empty, unguarded + by_product, unguarded),
         Mistake("guarded_too_late", clean, guarded_late + by_product),
         Mistake(

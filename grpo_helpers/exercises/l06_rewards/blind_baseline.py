@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from itertools import accumulate
 from statistics import mean
 
 from grpo_helpers.exercises.kit import (
@@ -6,6 +7,7 @@ from grpo_helpers.exercises.kit import (
     Check,
     Exercise,
     Fn,
+    Layout,
     Mistake,
     Remark,
     Rng,
@@ -15,6 +17,7 @@ from grpo_helpers.exercises.kit import (
     changed_inputs,
     instead,
     raises,
+    realistic,
     swap,
     worked,
 )
@@ -113,15 +116,41 @@ def sorting(fn: Fn, args: Case) -> object:
     return result
 
 
+LAYOUT = Layout({"responses": "response", "answers": "answer"})
+REALISTIC = realistic(LAYOUT, lambda rng: [drawn(rng, CONTAINS)], part="values")
+
+
+def _running(pairs: list[tuple[str, float]]) -> Iterator[tuple[str, float]]:
+    return zip((r for r, _ in pairs), accumulate(s for _, s in pairs), strict=True)
+
+
 EXERCISE = Exercise(
     __file__,
     blind_baseline,
     [
         worked((case(CONTAINS, "3 5 35", "3558"), ("35", 0.75))),
-        *(BEST, FRACTIONAL, REPEATED, TUPLE, NEGATIVE, TIE, EMPTY, UNTOUCHED),
+        *(BEST, FRACTIONAL, REPEATED, TUPLE, NEGATIVE, TIE, REALISTIC, EMPTY, UNTOUCHED),
     ],
     [
         Mistake("sum", BEST, swap(mean_reward=lambda f, r, ys: sum(f(r, y) for y in ys))),
+        Mistake(
+            "one_answer_only",
+            BEST,
+            *(swap(mean_reward=lambda f, r, ys, at=at: f(r, ys[at]) / len(ys)) for at in (-1, 0)),
+        ),
+        Mistake(
+            "total_carried",
+            BEST,
+            instead(choosing(lambda pairs: max(_running(pairs), key=lambda p: p[1]))),
+        ),
+        Mistake(
+            "last_returned",
+            BEST,
+            instead(choosing(lambda pairs: pairs[-1])),
+            instead(choosing(lambda pairs: (pairs[-1][0], max(s for _, s in pairs)))),
+            instead(choosing(lambda pairs: (max(pairs, key=lambda p: p[1])[0], pairs[-1][1]))),
+        ),
+        Mistake("first_returned", BEST, instead(choosing(lambda pairs: pairs[0]))),
         Mistake("best_question", BEST, swap(mean_reward=lambda f, r, ys: max(f(r, y) for y in ys))),
         Mistake("arguments_swapped", BEST, before(reward_fn=lambda f: lambda c, a: f(a, c))),
         Mistake("best_for_each_question", BEST, instead(oracle)),
@@ -139,6 +168,11 @@ EXERCISE = Exercise(
         ),
         Mistake("lowest", BEST, instead(choosing(lambda pairs: min(pairs, key=lambda p: p[1])))),
         Mistake("largest_string", BEST, instead(choosing(max))),
+        Mistake(
+            "index_returned",
+            BEST,
+            around(lambda fn, a: (a["responses"].index((pair := fn(**a))[0]), pair[1])),
+        ),
         Mistake("pair_reversed", BEST, after(lambda pair: pair[::-1])),
         Mistake("half_the_pair", BEST, after(lambda pair: pair[0]), after(lambda pair: pair[1])),
         Mistake(
@@ -173,4 +207,5 @@ EXERCISE = Exercise(
         Mistake("sorts_in_place", UNTOUCHED, around(sorting)),
     ],
     imports="",
+    layout=LAYOUT,
 )

@@ -239,4 +239,6 @@ EXERCISE = Exercise(
         Mistake("consumes_cases", UNTOUCHED, around(emptying)),
     ],
     imports="from grpo_helpers.verifiers import code_blocks, run_case",
+    search_budget=200,
+    fixed_cases=False,
 )

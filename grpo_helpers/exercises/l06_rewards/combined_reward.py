@@ -92,4 +92,5 @@ EXERCISE = Exercise(
     imports="from grpo_helpers.reference.rewards import "
     "format_compliance_reward, math_accuracy_reward",
     builds_on=[math_accuracy_reward, format_compliance_reward],
+    search_budget=400,
 )

@@ -1,12 +1,14 @@
 import re
+from itertools import takewhile
 
 from grpo_helpers.exercises.kit import (
     Exercise,
+    Layout,
     Mistake,
     after,
     around,
     instead,
-    swap,
+    through,
     worked,
 )
 from grpo_helpers.exercises.l06_rewards.texts import BLOCK, INSIDE, on_texts, reading
@@ -73,9 +75,25 @@ def before_last_closing(completion: str) -> str | None:
     return text.strip() if opened and closed else None
 
 
+class Unstrippable(str):
+    def strip(self, _chars: str | None = None) -> str:
+        return str(self)
+
+
 def unstripped(completion: str) -> str | None:
     blocks = tagged_blocks(completion, "answer")
     return blocks[-1].text if blocks else None
+
+
+LAYOUT = Layout(texts=["completion"])
+
+
+def until_unclosed(completion: str) -> str | None:
+    pieces = takewhile(lambda piece: "</answer>" in piece, completion.split("<answer>")[1:])
+    return extract_answer("<answer>".join(["", *pieces]))
+
+
+OFF_BY_ONE = (f"<TAG(>{INSIDE})</TAG>", f"<TAG>({INSIDE}<)/TAG>", f"(<TAG>{INSIDE})</TAG>")
 
 
 EXERCISE = Exercise(
@@ -93,7 +111,17 @@ EXERCISE = Exercise(
         *(STRAY_OPENING, STRAY_CLOSING, EMPTY, LOWER_CASE),
     ],
     [
-        Mistake("not_stripped", STRIPS, instead(unstripped)),
+        Mistake(
+            "not_stripped",
+            STRIPS,
+            through(
+                tagged_blocks=lambda step, c, t: [
+                    b._replace(text=Unstrippable(b.text)) for b in step(c, t)
+                ]
+            ),
+            instead(lambda completion: (text := unstripped(completion)) and text.lstrip()),
+            instead(lambda completion: (text := unstripped(completion)) and text.rstrip()),
+        ),
         Mistake(
             "strips_spaces_only",
             STRIPS,
@@ -115,7 +143,7 @@ EXERCISE = Exercise(
         ),
         Mistake("stops_at_less_than", ANY_CHARACTER, reading("<TAG>([^<]*)</TAG>")),
         Mistake("one_line_only", LINES, reading(BLOCK, 0)),
-        Mistake("first_block", LAST, swap(tagged_blocks=lambda c, tag: tagged_blocks(c, tag)[:1])),
+        Mistake("first_block", LAST, through(tagged_blocks=lambda step, c, tag: step(c, tag)[:1])),
         Mistake("greedy", LAST, reading("<TAG>(.*)</TAG>")),
         Mistake(
             "several_refused",
@@ -142,6 +170,8 @@ EXERCISE = Exercise(
         Mistake(
             "last_opening_only", CUT_OFF, instead(after_last_opening), instead(between_last_tags)
         ),
+        Mistake("stops_at_unclosed", STRAY_OPENING, instead(until_unclosed)),
+        Mistake("slice_off_by_one", STRIPS, *(reading(pattern) for pattern in OFF_BY_ONE)),
         Mistake("from_the_first_opening", STRAY_OPENING, reading("<TAG>(.*?)</TAG>")),
         Mistake("to_the_last_closing", STRAY_CLOSING, instead(before_last_closing)),
         Mistake("none_for_empty", EMPTY, after(lambda text: text or None)),
@@ -149,9 +179,11 @@ EXERCISE = Exercise(
             "skips_empty",
             EMPTY,
             reading(r"<TAG>((?:(?!</?TAG>).)+?)</TAG>"),
-            swap(tagged_blocks=lambda c, t: [b for b in tagged_blocks(c, t) if b.text.strip()]),
+            through(tagged_blocks=lambda step, c, t: [b for b in step(c, t) if b.text.strip()]),
+            through(tagged_blocks=lambda step, c, t: [b for b in step(c, t) if b.text]),
         ),
         Mistake("any_case", LOWER_CASE, reading(BLOCK, re.DOTALL | re.IGNORECASE)),
     ],
     imports="import re",
+    layout=LAYOUT,
 )

@@ -5,6 +5,7 @@ from grpo_helpers.exercises.kit import (
     Edit,
     Exercise,
     Fn,
+    Layout,
     Mistake,
     after,
     around,
@@ -64,7 +65,10 @@ STRAY = on_texts(
     "starts a block at its own opening tag", "<think>$m<think></think>" + ANSWER, part="edges"
 )
 NESTED = on_texts(
-    "pays 0.1 for one block inside the other", f"<think>$m+1 {ANSWER}</think>", part="edges"
+    "pays 0.1 for one block inside the other",
+    f"<think>$m+1 {ANSWER}</think>",
+    f"<answer>$n {THINK}</answer>",
+    part="edges",
 )
 SEVERAL = on_texts(
     "pays 0.2, and no more, if any think block comes before any answer block",
@@ -73,6 +77,11 @@ SEVERAL = on_texts(
     THINK + THINK + ANSWER + ANSWER,
     "<think></think>" + THINK + ANSWER + "<answer></answer>",
     part="edges",
+)
+LATER_THOUGHT = on_texts(
+    "still pays 0.2 if a later think block lies inside the answer",
+    f"{THINK}<answer>$n {THINK}</answer>",
+    part="",
 )
 
 
@@ -101,6 +110,8 @@ def count(completion: str, tag: str) -> int:
     return len(filled_blocks(completion, tag))
 
 
+LAYOUT = Layout(texts=["completion"])
+
 EXERCISE = Exercise(
     __file__,
     format_compliance_reward,
@@ -112,7 +123,7 @@ EXERCISE = Exercise(
             ({"completion": "<think>3+4 <answer>7"}, 0.0),
         ),
         *(BOTH, ONE, ORDER, NONE, AROUND, LINES, ANY_CHARACTER, FLOAT),
-        *(EMPTY, BLANK, UNCLOSED, STRAY, NESTED, SEVERAL),
+        *(EMPTY, BLANK, UNCLOSED, STRAY, NESTED, SEVERAL, LATER_THOUGHT),
     ],
     [
         Mistake("out_of_one", BOTH, after(lambda r: 5 * r), after(lambda r: float(r == 0.2))),
@@ -125,8 +136,16 @@ EXERCISE = Exercise(
             around(lambda fn, a: fn(**a) * bool(count(a["completion"], "think"))),
         ),
         Mistake(
+            "needs_both_kinds",
+            ONE,
+            around(
+                lambda fn, a: fn(**a) * all(count(a["completion"], t) for t in ("think", "answer"))
+            ),
+        ),
+        Mistake(
             "blocks_may_not_touch", BOTH, swap(thinks_first=lambda t, a: t[0].end < a[-1].start)
         ),
+        Mistake("order_never_right", BOTH, swap(thinks_first=lambda thoughts, answers: False)),
         Mistake("order_ignored", ORDER, swap(thinks_first=lambda thoughts, answers: True)),
         Mistake("order_reversed", ORDER, swap(thinks_first=lambda t, a: a[0].end <= t[-1].start)),
         Mistake(
@@ -161,7 +180,10 @@ EXERCISE = Exercise(
         Mistake("looks_for_tags", UNCLOSED, mere_tags("<{}>"), mere_tags("<{}>", "</{}>")),
         Mistake("from_the_first_opening", STRAY, reading("<TAG>(.*?)</TAG>")),
         Mistake(
-            "compares_starts", NESTED, swap(thinks_first=lambda t, a: t[0].start < a[-1].start)
+            "compares_starts",
+            NESTED,
+            swap(thinks_first=lambda t, a: t[0].start < a[-1].start),
+            swap(thinks_first=lambda t, a: t[0].end <= a[-1].end),
         ),
         Mistake(
             "one_block_of_each",
@@ -179,4 +201,5 @@ EXERCISE = Exercise(
         ),
     ],
     imports="import re",
+    layout=LAYOUT,
 )

@@ -107,14 +107,32 @@ EXERCISE = Exercise(
         *(UNREADABLE_TRUTH, BROKEN_VERIFIER),
     ],
     [
-        Mistake("not_extracted", PLAIN, swap(extract_answer=lambda completion: completion)),
+        Mistake(
+            "not_extracted",
+            PLAIN,
+            swap(extract_answer=lambda completion: completion),
+            around(
+                lambda _, a: float(
+                    extract_answer(a["completion"]) is not None and math_equal(*a.values())
+                )
+            ),
+        ),
         Mistake("minus_one", PLAIN, after(lambda reward: reward or -1.0)),
         Mistake(
             "pays_for_trying",
             PLAIN,
             around(lambda fn, a: fn(**a) or 0.1 * bool(extract_answer(a["completion"]))),
         ),
-        Mistake("not_a_float", FLOAT, after(bool), after(int), after(lambda reward: reward or 0)),
+        Mistake(
+            "not_a_float",
+            FLOAT,
+            after(bool),
+            after(int),
+            after(lambda reward: reward or 0),
+            around(
+                lambda fn, a: fn(**a) if extract_answer(a["completion"]) is None else bool(fn(**a))
+            ),
+        ),
         Mistake("compares_strings", EQUAL, comparing(lambda got, truth: got == truth.strip())),
         Mistake(
             "compares_numbers",
@@ -162,4 +180,5 @@ EXERCISE = Exercise(
     imports="from grpo_helpers.reference.rewards import extract_answer\n"
     "from grpo_helpers.verifiers import math_equal",
     builds_on=[extract_answer],
+    search_budget=500,
 )

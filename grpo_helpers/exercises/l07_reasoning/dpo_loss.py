@@ -10,6 +10,7 @@ from grpo_helpers.exercises.kit import (
     Check,
     Exercise,
     Fn,
+    Layout,
     Mistake,
     Rng,
     after,
@@ -19,12 +20,15 @@ from grpo_helpers.exercises.kit import (
     defaults,
     fixing,
     gradient,
+    gradient_reaches,
     kind,
+    realistic,
     swap,
+    through,
     worked,
 )
 from grpo_helpers.exercises.tensors import converted, everywhere, tensor
-from grpo_helpers.reference.dpo import dpo_loss, margin
+from grpo_helpers.reference.dpo import dpo_loss
 
 POLICY = ("chosen_logp", "rejected_logp")
 REFERENCE = ("ref_chosen_logp", "ref_rejected_logp")
@@ -86,7 +90,9 @@ DEFAULT = Check("takes beta to be 0.1 unless told", no_beta)
 KIND = Check("returns a scalar Tensor with the dtype and device of its inputs", any_type, kind)
 UNTOUCHED = Check("leaves its inputs unchanged", several_pairs, changed_inputs)
 LEARNS = Check("has the gradient of the formula", first_update, gradient(*POLICY), "gradients")
-FROZEN = Check("sends no gradient to the reference", one_pair, gradient(*REFERENCE), "gradients")
+FROZEN = Check(
+    "sends no gradient to the reference", one_pair, gradient_reaches(*REFERENCE), "gradients"
+)
 LARGE = Check(
     "stays accurate, gradient too, for margins near ±1000",
     large_margins,
@@ -110,13 +116,19 @@ def _by_hand(margins: Tensor, beta: float) -> Tensor:
     return (-x).clamp(min=0) + (-x.abs()).exp().log1p()
 
 
+LAYOUT = Layout(
+    dict.fromkeys(POLICY + REFERENCE, "pair"),
+    lambda c: all(c[name].max() <= 0 for name in POLICY + REFERENCE) and c.get("beta", 1) > 0,
+)
+REALISTIC = realistic(LAYOUT, lambda rng: [case(*-rng.uniform(0.2, 4, (4, 4)), beta=1.0)])
+
 EXERCISE = Exercise(
     __file__,
     dpo_loss,
-    [EXAMPLE, ONE, SEVERAL, BETA, DEFAULT, KIND, UNTOUCHED, LEARNS, FROZEN, LARGE],
+    [EXAMPLE, ONE, SEVERAL, BETA, DEFAULT, KIND, UNTOUCHED, LEARNS, FROZEN, LARGE, REALISTIC],
     [
         Mistake("negated", ONE, after(lambda loss: -loss)),
-        Mistake("preference_reversed", ONE, swap(margin=lambda *scores: -margin(*scores))),
+        Mistake("preference_reversed", ONE, through(margin=lambda step, *scores: -step(*scores))),
         Mistake("minus_inside", ONE, swap(pair_losses=lambda m, beta: logsigmoid(-beta * m))),
         Mistake("no_reference", ONE, swap(log_ratio=lambda logp, ref: logp)),
         Mistake(
@@ -149,10 +161,35 @@ EXERCISE = Exercise(
             ),
         ),
         Mistake("summed", SEVERAL, swap(over_pairs=lambda losses: losses.sum())),
-        Mistake("mean_first", SEVERAL, swap(margin=lambda *scores: margin(*scores).mean())),
+        Mistake("mean_first", SEVERAL, through(margin=lambda step, *scores: step(*scores).mean())),
         Mistake("not_reduced", KIND, swap(over_pairs=lambda losses: losses)),
         Mistake("beta_ignored", BETA, fixing(beta=1.0), fixing(beta=0.1)),
-        Mistake("beta_outside", BETA, swap(pair_losses=lambda m, beta: -beta * logsigmoid(m))),
+        Mistake(
+            "beta_outside", BETA, through(pair_losses=lambda step, m, beta: beta * step(m, 1.0))
+        ),
+        Mistake(
+            "beta_on_one_side",
+            BETA,
+            swap(margin=_separately, pair_losses=lambda m, beta: softplus(-beta * m[0] - m[1])),
+            swap(
+                margin=lambda c, r, ref_c, ref_r: torch.stack([c - r, ref_r - ref_c]),
+                pair_losses=lambda m, beta: softplus(-beta * m[0] - m[1]),
+            ),
+        ),
+        Mistake(
+            "log_ratios_added", ONE, swap(margin=lambda c, r, ref_c, ref_r: c - ref_c + r - ref_r)
+        ),
+        Mistake(
+            "term_missing",
+            ONE,
+            swap(margin=lambda c, r, ref_c, ref_r: c - ref_c),
+            swap(margin=lambda c, r, ref_c, ref_r: c - r - ref_c),
+        ),
+        Mistake(
+            "difference_reversed",
+            ONE,
+            swap(margin=lambda c, r, ref_c, ref_r: (r - c) - (ref_c - ref_r)),
+        ),
         Mistake("beta_divides", BETA, before(beta=lambda beta: 1 / beta)),
         Mistake("beta_default", DEFAULT, defaults(beta=0.04), defaults(beta=1.0), sole=True),
         Mistake("no_gradient", LEARNS, after(Tensor.detach)),
@@ -171,4 +208,5 @@ EXERCISE = Exercise(
         Mistake("dtype_changed", KIND, after(Tensor.float), after(Tensor.double)),
         Mistake("in_place", UNTOUCHED, around(_subtracting_in_place)),
     ],
+    layout=LAYOUT,
 )

@@ -11,6 +11,7 @@ from grpo_helpers.exercises.kit import (
     Check,
     Exercise,
     Fn,
+    Layout,
     Mistake,
     Rng,
     after,
@@ -19,9 +20,11 @@ from grpo_helpers.exercises.kit import (
     changed_inputs,
     defaults,
     fixing,
-    gradient,
+    gradient_reaches,
     kind,
+    realistic,
     swap,
+    through,
     worked,
 )
 from grpo_helpers.exercises.tensors import everywhere, tensor
@@ -111,7 +114,7 @@ PADDED = Check("ends a response at its last valid token, and gives padding 0", p
 HOLES = Check("steps over a hole in the mask", holes, part="edges")
 NOT_FINITE = Check("ignores inf and NaN under the mask", not_finite, part="edges")
 MASKS = Check("takes a bool or a float mask too", any_mask, part="edges")
-CONSTANT = Check("carries no gradient", no_options, gradient("rewards", "values"))
+CONSTANT = Check("carries no gradient", no_options, gradient_reaches("rewards", "values"))
 KIND = Check("returns a Tensor with the shape, dtype and device of values", any_type, kind)
 UNTOUCHED = Check("leaves its inputs unchanged", padded, changed_inputs)
 
@@ -148,11 +151,42 @@ def _bool_only(mask: Tensor) -> Tensor:
     return (~mask == 0) if mask.dtype == torch.bool else (mask & 1).bool()
 
 
+LAYOUT = Layout(
+    dict.fromkeys(("values", "rewards", "mask"), "row token"),
+    lambda c: 0 <= c.get("gamma", 1) <= 1 and 0 <= c.get("lam", 1) <= 1,
+)
+REALISTIC = realistic(LAYOUT, lambda rng: [drawn(rng, np.ones((2, 4), int), gamma=0.9, lam=0.6)])
+
+
+def _as_one_row(fn: Fn, args: Case) -> Tensor:
+    """Each row is followed by the one that was worked out before it."""
+    joined = {name: args[name].flip(0).reshape(1, -1) for name in ("rewards", "values", "mask")}
+    return fn(**args | joined).reshape(args["mask"].shape).flip(0)
+
+
+def _advantage_carried(fn: Fn, args: Case) -> Tensor:
+    deltas = fn(**args | {"lam": 0.0})
+    return _as_one_row(fn, args | {"rewards": deltas, "values": torch.zeros_like(deltas)})
+
+
+def _two_steps(fn: Fn, args: Case) -> Tensor:
+    deltas = fn(**args | {"lam": 0.0})
+    following = args | {"rewards": deltas, "values": deltas, "lam": 0.0}
+    return deltas + args["lam"] * fn(**following)
+
+
+def _masked_values_used(fn: Fn, args: Case) -> Tensor:
+    values = args["values"].detach()
+    following = torch.nn.functional.pad(values[:, 1:], (0, 1))
+    deltas = args["rewards"] + args["gamma"] * following - values
+    return fn(**args | {"rewards": deltas, "values": torch.zeros_like(values)})
+
+
 EXERCISE = Exercise(
     __file__,
     gae_advantages,
     [
-        *(EXAMPLES, PLAIN, GAMMA, DEFAULTS, EXTREME, PADDED, HOLES, NOT_FINITE, MASKS),
+        *(EXAMPLES, PLAIN, GAMMA, DEFAULTS, EXTREME, PADDED, HOLES, NOT_FINITE, MASKS, REALISTIC),
         *(CONSTANT, KIND, UNTOUCHED),
     ],
     [
@@ -168,6 +202,26 @@ EXERCISE = Exercise(
             swap(td_error=lambda r, v, nv, g: r + g * v - nv),
             swap(td_error=lambda r, v, nv, g: r + v - g * nv),
         ),
+        Mistake("state_carried", PLAIN, around(_as_one_row), around(_advantage_carried)),
+        Mistake(
+            "value_added",
+            PLAIN,
+            swap(td_error=lambda r, v, nv, g: r + g * nv + v),
+            swap(td_error=lambda r, v, nv, g: r - g * nv - v),
+        ),
+        Mistake(
+            "decay_on_delta",
+            PLAIN,
+            swap(accumulated=lambda d, a, g, lam: (d + a) * g * lam),
+            swap(accumulated=lambda d, a, g, lam: g * lam * d + a),
+        ),
+        Mistake("added_twice", PLAIN, swap(accumulated=lambda d, a, g, lam: a + d + g * lam * a)),
+        Mistake(
+            "stops_at_padding",
+            PADDED,
+            before(mask=lambda mask: (mask != 0).flip(1).cumprod(1).flip(1)),
+        ),
+        Mistake("next_delta_only", PLAIN, around(_two_steps)),
         Mistake("negated", PLAIN, after(lambda a: -a)),
         Mistake(
             "moving_average",
@@ -183,9 +237,15 @@ EXERCISE = Exercise(
         Mistake("returns", PLAIN, swap(finished=lambda a, v, valid: finished(a + v, v, valid))),
         Mistake("standardised", PLAIN, swap(finished=_standardised)),
         Mistake("gamma_ignored", GAMMA, fixing(gamma=1.0)),
-        Mistake("gamma_not_on_value", GAMMA, swap(td_error=lambda r, v, nv, g: r + nv - v)),
         Mistake(
-            "gamma_not_on_advantage", GAMMA, swap(accumulated=lambda d, a, g, lam: d + lam * a)
+            "gamma_not_on_value",
+            GAMMA,
+            through(td_error=lambda step, r, v, nv, g: step(r, v, nv, 1.0)),
+        ),
+        Mistake(
+            "gamma_not_on_advantage",
+            GAMMA,
+            through(accumulated=lambda step, d, a, g, lam: step(d, a, 1.0, lam)),
         ),
         Mistake("gamma_on_difference", GAMMA, swap(td_error=lambda r, v, nv, g: r + g * (nv - v))),
         Mistake(
@@ -198,6 +258,7 @@ EXERCISE = Exercise(
         Mistake("masked_afterwards", PADDED, around(_masked_afterwards)),
         Mistake("padding_not_zero", PADDED, swap(finished=lambda a, v, valid: a), sole=True),
         Mistake("hole_ends_response", HOLES, swap(carried=lambda x, later, m: zero_padding(x, m))),
+        Mistake("masked_value_used", PADDED, around(_masked_values_used)),
         Mistake("hole_is_a_token", HOLES, around(_zeroed_first)),
         Mistake("mask_as_length", HOLES, around(_by_length)),
         Mistake(
@@ -218,4 +279,6 @@ EXERCISE = Exercise(
         Mistake("dtype_changed", KIND, after(lambda a: a.float()), after(lambda a: a.double())),
         Mistake("in_place", UNTOUCHED, around(_zeroing_values)),
     ],
+    layout=LAYOUT,
+    search_budget=400,
 )

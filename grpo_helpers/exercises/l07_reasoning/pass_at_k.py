@@ -10,6 +10,7 @@ from grpo_helpers.exercises.kit import (
     Edit,
     Exercise,
     Fn,
+    Layout,
     Mistake,
     Remark,
     Rng,
@@ -19,7 +20,9 @@ from grpo_helpers.exercises.kit import (
     changed_inputs,
     describe,
     raises,
+    realistic,
     swap,
+    through,
     worked,
 )
 from grpo_helpers.reference.pass_rates import all_wrong, for_prompt, pass_at_k, require_k
@@ -93,7 +96,7 @@ UNTOUCHED = Check("leaves correct unchanged", several_prompts, changed_inputs)
 
 def _guarded(condition: Fn) -> Edit:
     """A shortcut that gives a prompt 1 when `condition(n, right, k)` holds."""
-    return swap(all_wrong=lambda n, c, k: 0.0 if condition(n, c, k) else all_wrong(n, c, k))
+    return through(all_wrong=lambda step, n, c, k: 0.0 if condition(n, c, k) else step(n, c, k))
 
 
 def _by_factorials(n: int, c: int, k: int) -> float:
@@ -119,10 +122,25 @@ def _assertion(k: int, n: int) -> None:
         raise AssertionError
 
 
+LAYOUT = Layout(
+    {"correct": "row response"},
+    lambda c: 1 <= c["k"] <= c["correct"].shape[1] and np.isin(c["correct"], (0, 1)).all(),
+)
+REALISTIC = realistic(LAYOUT, lambda rng: [case(marks(rng, 6, 1, 2, 3), k) for k in (1, 2)])
+
+
+def _product(n: int, c: int, picks: range) -> float:
+    return math.prod(max(n - c - j, 0) / (n - j) for j in picks)
+
+
+def _each(rows: np.ndarray, k: int) -> np.ndarray:
+    return np.array([for_prompt(row, k) for row in rows])
+
+
 EXERCISE = Exercise(
     __file__,
     pass_at_k,
-    [EXAMPLE, ONE, SEVERAL, FEW, EXTREME, MANY, DTYPES, BAD_K, KIND, UNTOUCHED],
+    [EXAMPLE, ONE, SEVERAL, FEW, EXTREME, MANY, DTYPES, REALISTIC, BAD_K, KIND, UNTOUCHED],
     [
         Mistake("plug_in", ONE, swap(all_wrong=lambda n, c, k: (1 - c / n) ** k)),
         Mistake("first_k", ONE, swap(for_prompt=lambda row, k: float(row[:k].any()))),
@@ -131,10 +149,65 @@ EXERCISE = Exercise(
         Mistake("mean_accuracy", ONE, swap(for_prompt=lambda row, k: float(row.mean()))),
         Mistake("linear", ONE, swap(all_wrong=lambda n, c, k: max(0, 1 - k * c / n))),
         Mistake("all_fail", ONE, after(lambda rate: 1 - rate)),
-        Mistake("counts_swapped", ONE, before(correct=np.logical_not)),
+        Mistake(
+            "counts_swapped",
+            ONE,
+            before(correct=np.logical_not),
+            swap(all_wrong=lambda n, c, k: 0.0 if n - c < k else all_wrong(n, n - c, k)),
+        ),
         Mistake("all_right", SEVERAL, swap(all_wrong=lambda n, c, k: 1 - all_wrong(n, n - c, k))),
         Mistake("pooled", SEVERAL, swap(over_prompts=lambda rows, k: for_prompt(rows.ravel(), k))),
         Mistake("summed", SEVERAL, around(lambda fn, a: fn(**a) * len(a["correct"]))),
+        Mistake(
+            "k_off_by_one",
+            ONE,
+            *(
+                through(all_wrong=lambda step, n, c, k, by=by: step(n, c, min(k + by, n)))
+                for by in (-1, 1)
+            ),
+            swap(all_wrong=lambda n, c, k: _product(n, c, range(1, k))),
+            swap(all_wrong=lambda n, c, k: _product(n, c, range(1, min(k + 1, n)))),
+        ),
+        Mistake(
+            "picks_not_removed", ONE, swap(all_wrong=lambda n, c, k: math.perm(n - c, k) / n**k)
+        ),
+        Mistake(
+            "product_carried",
+            SEVERAL,
+            swap(over_prompts=lambda rows, k: float(1 - (1 - _each(rows, k)).cumprod().mean())),
+        ),
+        Mistake(
+            "one_prompt_only",
+            SEVERAL,
+            *(
+                swap(
+                    over_prompts=lambda rows, k, at=at, by_n=by_n: (
+                        for_prompt(rows[at], k) / len(rows) ** by_n
+                    )
+                )
+                for at in (-1, 0)
+                for by_n in (1, 0)
+            ),
+        ),
+        Mistake(
+            "divided_by_n",
+            SEVERAL,
+            swap(over_prompts=lambda rows, k: float(_each(rows, k).sum() / rows.shape[1])),
+        ),
+        Mistake(
+            "missing_brackets",
+            ONE,
+            swap(
+                for_prompt=lambda row, k: (
+                    (1 - math.comb(int((row == 0).sum()), k)) / math.comb(len(row), k)
+                )
+            ),
+        ),
+        Mistake(
+            "guard_gives_zero",
+            FEW,
+            through(all_wrong=lambda step, n, c, k: 1.0 if n - c < k else step(n, c, k)),
+        ),
         Mistake("percentage", ONE, after(lambda rate: 100 * rate)),
         Mistake(
             "not_averaged",
@@ -162,4 +235,6 @@ EXERCISE = Exercise(
         Mistake("k_equal_n_refused", EXTREME, swap(require_k=lambda k, n: require_k(k, n - 1))),
     ],
     imports="import math\n\nimport numpy as np",
+    layout=LAYOUT,
+    search_budget=800,
 )

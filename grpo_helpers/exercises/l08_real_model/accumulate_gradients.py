@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from grpo_helpers.exercises.kit import (
     Check,
     Exercise,
     Fn,
+    Layout,
     Mistake,
     Remark,
     Rng,
@@ -18,11 +20,17 @@ from grpo_helpers.exercises.kit import (
     describe,
     fixing,
     instead,
+    realistic,
     swap,
     worked,
 )
 from grpo_helpers.exercises.tensors import tensor
-from grpo_helpers.reference.batches import accumulate_gradients, micro_batches, share
+from grpo_helpers.reference.batches import (
+    accumulate_gradients,
+    backpropagated,
+    micro_batches,
+    share,
+)
 
 
 class Trace:
@@ -163,21 +171,37 @@ def _each(loss_of: Fn, counts: Tensor, size: int, skip: bool = True) -> list[flo
 
 
 def _backward(gradient_weighted: bool, value_weighted: bool) -> Any:
-    def backpropagated(loss: Tensor, weight: float) -> float:
+    def wrong(loss: Tensor, weight: float) -> float:
         (loss * weight if gradient_weighted else loss).backward()
         return loss.item() * (weight if value_weighted else 1)
 
-    return swap(backpropagated=backpropagated)
+    return swap(backpropagated=wrong)
 
 
 def _over_pieces(fn: Fn, args: Case) -> float:
     return fn(**args) / len(micro_batches(len(args["counts"]), args["micro_batch_size"]))
 
 
+LAYOUT = Layout(
+    {"sums": "row", "counts": "row"},
+    lambda c: c["micro_batch_size"] >= 1 and not c["sums"][c["counts"] == 0].any(),
+)
+REALISTIC = realistic(
+    LAYOUT,
+    lambda rng: [case(rng.normal(0, 2, 5), rng.integers(1, 5, 5), 1)],
+    both,
+)
+
+
+def _until_empty(loss_of: Fn, counts: Tensor, size: int) -> float:
+    pieces = takewhile(lambda rows: counts[rows].sum() > 0, micro_batches(len(counts), size))
+    return sum((backpropagated(loss_of(rows), share(counts, rows, size)) for rows in pieces), 0.0)
+
+
 EXERCISE = Exercise(
     __file__,
     accumulate_gradients,
-    [EXAMPLE, EQUAL, SHORT, TOKENS, LOSS, PIECES, GRAPHS, EMPTY, KIND, UNTOUCHED],
+    [EXAMPLE, EQUAL, SHORT, TOKENS, LOSS, PIECES, GRAPHS, EMPTY, REALISTIC, KIND, UNTOUCHED],
     [
         Mistake("unweighted", EQUAL, swap(share=lambda *_: 1.0), _backward(False, True)),
         Mistake(
@@ -199,6 +223,37 @@ EXERCISE = Exercise(
             "last_piece_dropped",
             SHORT,
             swap(micro_batches=lambda count, size: micro_batches(count - count % size, size)),
+            swap(micro_batches=lambda count, size: micro_batches(count - 1, size)),
+        ),
+        Mistake("stops_at_empty", EMPTY, instead(_until_empty)),
+        Mistake(
+            "first_piece_only",
+            EQUAL,
+            swap(micro_batches=lambda count, size: micro_batches(count, size)[:1]),
+        ),
+        Mistake(
+            "pieces_misplaced",
+            PIECES,
+            swap(micro_batches=lambda n, size: [slice(at, at + size) for at in range(n)]),
+            swap(
+                micro_batches=lambda n, size: [slice(at, at + size) for at in range(-(-n // size))]
+            ),
+            *(
+                swap(
+                    micro_batches=lambda n, size, by=by: [
+                        slice(at, at + size + by) for at in range(0, n, size)
+                    ]
+                )
+                for by in (-1, 1)
+            ),
+            swap(
+                micro_batches=lambda n, size: [slice(at, at + size) for at in range(0, n, size + 1)]
+            ),
+        ),
+        Mistake(
+            "total_of_rows",
+            TOKENS,
+            swap(share=lambda counts, rows, _: counts[rows].sum().item() / len(counts)),
         ),
         Mistake("whole_batch", PIECES, fixing(micro_batch_size=10**6)),
         Mistake("one_backward", GRAPHS, instead(_one_backward)),
@@ -219,4 +274,6 @@ EXERCISE = Exercise(
         ),
         Mistake("returns_tensor", KIND, after(tensor), after(torch.tensor)),
     ],
+    layout=LAYOUT,
+    search_budget=200,
 )

@@ -9,6 +9,7 @@ from grpo_helpers.exercises.kit import (
     Check,
     Exercise,
     Fn,
+    Layout,
     Mistake,
     Rng,
     Unusable,
@@ -18,6 +19,7 @@ from grpo_helpers.exercises.kit import (
     changed_inputs,
     describe,
     fixing,
+    realistic,
     swap,
     worked,
 )
@@ -108,16 +110,24 @@ def _mask_alone_from_pad_id(fn: Fn, args: Case) -> object:
     return ids, (ids != args["pad_id"]).long(), positions
 
 
+LAYOUT = Layout({"prompts": "prompt"})
+REALISTIC = realistic(
+    LAYOUT,
+    lambda rng: [{"prompts": [[0, 0], [5, 0, 5, 5], [0], *drawn(rng, [2])], "pad_id": 2}],
+    three,
+)
+
 EXERCISE = Exercise(
     __file__,
     left_pad,
-    [EXAMPLE, IDS, MASK, POSITIONS, OWN_PAD, NO_PADDING, KIND, UNTOUCHED],
+    [EXAMPLE, IDS, MASK, POSITIONS, OWN_PAD, NO_PADDING, REALISTIC, KIND, UNTOUCHED],
     [
         Mistake(
             "right_padding",
             IDS,
             swap(padded=_right),
             swap(padded=_right, positions=lambda m: (m.cumsum(1) - 1) * m),
+            around(lambda fn, a: (_right(a["prompts"], a["pad_id"]), *fn(**a)[1:])),
         ),
         Mistake("reversed", IDS, before(prompts=lambda rows: [row[::-1] for row in rows])),
         Mistake(
@@ -162,6 +172,21 @@ EXERCISE = Exercise(
             POSITIONS,
             swap(positions=lambda m: (m.cumsum(0) - 1).clamp(min=0)),
         ),
+        Mistake(
+            "positions_padded_right", POSITIONS, swap(positions=lambda m: _columns(m) * m.flip(1))
+        ),
+        Mistake(
+            "positions_padded_with_id",
+            POSITIONS,
+            around(lambda fn, a: (*(f := fn(**a))[:2], f[2].masked_fill(f[1] == 0, a["pad_id"]))),
+        ),
+        Mistake(
+            "mask_padded_with_id",
+            MASK,
+            around(
+                lambda fn, a: ((f := fn(**a))[0], f[1].masked_fill(f[1] == 0, a["pad_id"]), f[2])
+            ),
+        ),
         Mistake("order_of_results", MASK, after(lambda found: (found[0], found[2], found[1]))),
         Mistake(
             "not_int64",
@@ -175,4 +200,5 @@ EXERCISE = Exercise(
         Mistake("lists", KIND, after(lambda found: tuple(x.tolist() for x in found))),
         Mistake("pads_in_place", UNTOUCHED, around(_in_place)),
     ],
+    layout=LAYOUT,
 )

@@ -10,15 +10,19 @@ from grpo_helpers.exercises.kit import (
     Check,
     Exercise,
     Fn,
+    Layout,
     Mistake,
     Rng,
     after,
     around,
+    before,
     changed_inputs,
     fixing,
     gradient,
     kind,
+    realistic,
     swap,
+    through,
     worked,
 )
 from grpo_helpers.exercises.tensors import converted, everywhere, tensor
@@ -40,6 +44,7 @@ def drawn(rng: Rng, rows: int, prompt: int, response: int, vocab: int, **options
 def shifted(rng: Rng) -> Iterator[Case]:
     yield case(BY_HAND, [[0, 0, 1, 0]], 2)
     yield drawn(rng, 4, 4, 4, 4)
+    yield drawn(rng, 2, 5, 2, 3)
     yield drawn(rng, 2, 3, 5, 7)
 
 
@@ -88,15 +93,35 @@ def _length(logits: Tensor, prompt_length: int) -> int:
     return logits.shape[1] - prompt_length
 
 
+def _over_time(columns: slice) -> Any:
+    """The softmax runs along the columns, before the prompt's are cut off."""
+
+    def wrong(_: Fn, args: Case) -> Tensor:
+        start, ids = args["prompt_length"], args["input_ids"]
+        scores = (args["logits"][:, columns] / args["temperature"]).log_softmax(1)
+        return scores[:, start - 1 : ids.shape[1] - 1].gather(2, ids[:, start:, None])[..., 0]
+
+    return around(wrong)
+
+
 def _in_place(fn: Fn, args: Case) -> Tensor:
     args["logits"] /= args["temperature"]
     return fn(**args | {"temperature": 1.0})
 
 
+def _allowed(case: Case) -> bool:
+    _, columns, vocab = case["logits"].shape
+    in_range = max(case["input_ids"].max(), 1) < vocab and 1 <= case["prompt_length"] < columns
+    return in_range and case.get("temperature", 1) > 0
+
+
+LAYOUT = Layout({"logits": "row column logit", "input_ids": "row column"}, _allowed)
+REALISTIC = realistic(LAYOUT, lambda rng: [drawn(rng, 2, 2, 3, 4, temperature=0.5)])
+
 EXERCISE = Exercise(
     __file__,
     response_logprobs,
-    [EXAMPLE, SHIFT, TEMPERATURE, SHORT, STABLE, GRADIENT, KIND, UNTOUCHED],
+    [EXAMPLE, SHIFT, TEMPERATURE, SHORT, STABLE, REALISTIC, GRADIENT, KIND, UNTOUCHED],
     [
         Mistake("no_shift", SHIFT, swap(predicting_logits=lambda x, p: x[:, p:])),
         Mistake("shifted_twice", SHIFT, swap(predicting_logits=lambda x, p: x[:, p - 2 : -2])),
@@ -113,6 +138,7 @@ EXERCISE = Exercise(
             "logits_not_cut", SHIFT, swap(predicting_logits=lambda x, p: x[:, : _length(x, p)])
         ),
         Mistake("first_token_lost", SHIFT, _from(1)),
+        Mistake("last_token_lost", SHIFT, after(lambda scores: scores[:, :-1])),
         Mistake("prompt_included", SHIFT, fixing(prompt_length=1), _from(-1)),
         Mistake(
             "length_from_the_end",
@@ -125,7 +151,12 @@ EXERCISE = Exercise(
         Mistake("probabilities", SHIFT, after(torch.exp)),
         Mistake("negated", SHIFT, after(torch.neg)),
         Mistake(
-            "softmax_over_time", SHIFT, swap(log_distribution=lambda x, t: (x / t).log_softmax(1))
+            "softmax_over_time",
+            SHIFT,
+            swap(log_distribution=lambda x, t: (x / t).log_softmax(1)),
+            swap(log_distribution=lambda x, t: (x / t).log_softmax(0)),
+            _over_time(slice(-1)),
+            _over_time(slice(None)),
         ),
         Mistake("reduced", SHIFT, after(lambda x: x.sum(1)), after(lambda x: x.mean(1))),
         Mistake("extra_dimension", SHIFT, after(lambda x: x[..., None])),
@@ -134,12 +165,12 @@ EXERCISE = Exercise(
         Mistake(
             "temperature_multiplied",
             TEMPERATURE,
-            swap(log_distribution=lambda x, t: (x * t).log_softmax(-1)),
+            before(temperature=lambda t: 1 / t),
         ),
         Mistake(
             "temperature_afterwards",
             TEMPERATURE,
-            swap(log_distribution=lambda x, t: x.log_softmax(-1) / t),
+            through(log_distribution=lambda step, x, t: step(x, 1.0) / t),
         ),
         Mistake(
             "log_of_softmax",
@@ -151,4 +182,5 @@ EXERCISE = Exercise(
         Mistake("dtype_changed", KIND, after(Tensor.float), after(Tensor.double)),
         Mistake("in_place", UNTOUCHED, around(_in_place)),
     ],
+    layout=LAYOUT,
 )

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,6 +10,7 @@ from grpo_helpers.exercises.kit import (
     Check,
     Exercise,
     Fn,
+    Layout,
     Mistake,
     Rng,
     after,
@@ -16,11 +18,13 @@ from grpo_helpers.exercises.kit import (
     before,
     changed_inputs,
     kind,
+    realistic,
     swap,
+    through,
     worked,
 )
 from grpo_helpers.exercises.tensors import converted, everywhere, tensor
-from grpo_helpers.reference.nucleus import top_p_filter
+from grpo_helpers.reference.nucleus import by_rank, top_p_filter
 
 
 def case(probs: Any, top_p: float) -> Case:
@@ -107,13 +111,49 @@ def _matrices_only(fn: Fn, args: Case) -> Tensor:
     return fn(**args | {"probs": args["probs"].transpose(1, -1)}).transpose(1, -1)
 
 
+def _allowed(case: Case) -> Any:
+    """No two probabilities of a row are equal, and no running sum is a rounding step from top_p."""
+    ranked, top_p = -np.sort(-case["probs"]), case["top_p"]
+    clear = (abs(ranked.cumsum(-1) - top_p) > 1e-6).all() or (ranked % 2**-6 == 0).all()
+    return 0 < top_p <= 1 and (np.diff(ranked) < 0).all() and (clear or top_p == 1)
+
+
+LAYOUT = Layout({"probs": "block row token"}, _allowed, sum_to_one=["probs"])
+REALISTIC = realistic(
+    LAYOUT,
+    lambda rng: [
+        case(drawn(rng, 3, 2), 0.7),
+        case([[0.1, 0, 0.6, 0.3]], 0.8),
+        case(drawn(rng, 2, 3), 1.0),
+    ],
+)
+
+
+def _carried(ranked: Tensor, top_p: float) -> Tensor:
+    """After the first row the sum is past `top_p`, so the likeliest token alone is kept."""
+    keep = (ranked.cumsum(-1) - ranked < top_p).reshape(-1, ranked.shape[-1])
+    keep[1:, 1:] = False
+    return keep.reshape(ranked.shape)
+
+
+def _by_running_total(kept: Tensor, _top_p: float) -> Tensor:
+    totals = kept.sum(-1, keepdim=True)
+    return kept / totals.flatten().cumsum(0).reshape(totals.shape)
+
+
 EXERCISE = Exercise(
     __file__,
     top_p_filter,
-    [EXAMPLE, NUCLEUS, ORDER, ROWS, SHAPES, FIRST, EXACT, ALL, KIND, UNTOUCHED],
+    [EXAMPLE, NUCLEUS, ORDER, ROWS, SHAPES, FIRST, EXACT, ALL, REALISTIC, KIND, UNTOUCHED],
     [
-        Mistake("stops_short", NUCLEUS, swap(in_nucleus=_short), swap(in_nucleus=_short_but_first)),
-        Mistake("one_past_equal", EXACT, swap(in_nucleus=lambda r, p: r.cumsum(-1) - r <= p)),
+        Mistake(
+            "stops_short",
+            NUCLEUS,
+            swap(in_nucleus=_short),
+            swap(in_nucleus=_short_but_first),
+            swap(in_nucleus=lambda r, p: r.cumsum(-1) < p),
+        ),
+        Mistake("one_past_equal", EXACT, through(in_nucleus=lambda step, r, p: step(r, p + 1e-12))),
         Mistake("keeps_the_tail", NUCLEUS, swap(in_nucleus=lambda r, p: r.cumsum(-1) - r >= p)),
         Mistake("each_token_alone", NUCLEUS, swap(in_nucleus=lambda r, p: r >= 1 - p)),
         Mistake("complement", NUCLEUS, before(top_p=lambda p: 1 - p)),
@@ -127,6 +167,18 @@ EXERCISE = Exercise(
             before(probs=lambda probs: probs.softmax(-1)),
         ),
         Mistake("normalised_together", ROWS, swap(renormalised=lambda kept, _: kept / kept.sum())),
+        Mistake(
+            "total_carried",
+            ROWS,
+            swap(in_nucleus=_carried),
+            swap(in_nucleus=_carried, renormalised=_by_running_total),
+        ),
+        Mistake("nothing_dropped", NUCLEUS, swap(in_nucleus=lambda r, p: r >= 0)),
+        Mistake(
+            "normalised_down_the_batch",
+            ROWS,
+            swap(renormalised=lambda kept, _: kept / kept.sum(0, keepdim=True)),
+        ),
         Mistake("no_keepdim", ROWS, swap(renormalised=lambda kept, _: kept / kept.sum(-1))),
         Mistake("not_sorted", ORDER, swap(by_rank=_unsorted)),
         Mistake("ascending", NUCLEUS, swap(by_rank=lambda probs: probs.sort(-1))),
@@ -143,10 +195,18 @@ EXERCISE = Exercise(
                     .values.gather(-1, a["probs"].argsort(-1, descending=True))
                 )
             ),
+            around(
+                lambda fn, a: (
+                    fn(**a).gather(-1, order := by_rank(a["probs"])[1]).gather(-1, order)
+                    if a["top_p"] < 1
+                    else fn(**a)
+                )
+            ),
         ),
         Mistake("dimension_one", SHAPES, around(_matrices_only)),
         Mistake("rounded_at_one", ALL, swap(keeps_everything=lambda _: False), sole=True),
         Mistake("dtype_changed", KIND, after(Tensor.float), after(Tensor.double)),
         Mistake("in_place", UNTOUCHED, around(_in_place)),
     ],
+    layout=LAYOUT,
 )

@@ -57,4 +57,6 @@ EXERCISE = Exercise(
         Mistake("one_for_all", APART, instead(lambda case: HEALTHY)),
     ],
     imports=marking.IMPORTS,
+    search_budget=30,
+    fixed_cases=False,
 )

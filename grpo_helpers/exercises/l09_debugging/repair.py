@@ -100,4 +100,6 @@ EXERCISE = Exercise(
         Mistake("one_for_all", APART, instead(lambda case: {})),
     ],
     imports=marking.IMPORTS,
+    search_budget=30,
+    fixed_cases=False,
 )

@@ -1,0 +1,188 @@
+"""What trials say for and against a theory: the rules that keep a name from being a guess."""
+
+from collections.abc import Sequence
+
+from grpo_helpers.checking.model import Check, Exercise
+from grpo_helpers.checking.observers import kind, stands_alone
+from grpo_helpers.checking.theories import Predictor, Suspect, Theory, without
+from grpo_helpers.checking.trials import Trial
+
+
+class Evidence(Predictor):
+    def __init__(self, exercise: Exercise, trials: Sequence[Trial]) -> None:
+        super().__init__(exercise)
+        self.trials: list[Trial] = []
+        self._by_check: dict[str, list[Trial]] = {}
+        self._left: dict[Theory, list[Trial]] = {}
+        self.add(trials)
+        self.suspects = [(m, edit) for m in exercise.mistakes for edit in m.edits]
+        if self.constant:  # No attempt at the exercise, unless that is the mistake.
+            failed = self.unexplained(())
+            whole = [s for s in self.suspects if all(self.explains((s,), t) for t in failed)]
+            self.suspects = whole
+
+    def add(self, trials: Sequence[Trial]) -> None:
+        self.trials += trials
+        self._left.clear()
+        for trial in trials:
+            self._by_check.setdefault(trial.check.name, []).append(trial)
+
+    @property
+    def constant(self) -> str:
+        """What the answer returns, if that is always the same number, string or None."""
+        returned = {trial.got.returned for trial in self.trials} - {None}
+        return (returned.pop() or "") if len(returned) == 1 else ""
+
+    def unexplained(self, theory: Theory) -> list[Trial]:
+        if theory not in self._left:
+            failed = (trial for trial in self.trials if not trial.passed)
+            self._left[theory] = [trial for trial in failed if not self.explains(theory, trial)]
+        return self._left[theory]
+
+    def mispredicted(self, theory: Theory) -> int:
+        """How many trials pass that should not, among those observed like its own checks."""
+        observers = [mistake.check.observe for mistake, _ in theory]
+        passed = [t for t in self.trials if t.passed and t.check.observe in observers]
+        return sum(not self.explains(theory, trial) for trial in passed)
+
+    def suspects_for(self, theory: Theory) -> list[Suspect]:
+        """The suspects whose own check has a failure left, in the order of the checks."""
+        order = list(dict.fromkeys(trial.check.name for trial in self.unexplained(theory)))
+        named = [mistake for mistake, _ in theory]
+        found = [s for s in self.suspects if s[0].check.name in order and s[0] not in named]
+        return sorted(found, key=lambda suspect: order.index(suspect[0].check.name))
+
+    def grounds(self, theory: Theory, suspect: Suspect) -> list[Trial]:
+        """The failures of a mistake's own check that the theory explains only with its help."""
+        rest = without(theory, suspect)
+        own = [t for t in self._own(suspect) if not t.passed and not self.explains(rest, t)]
+        return [trial for trial in own if self.explains(theory, trial)]
+
+    def may_follow(self, theory: Theory, trial: Trial) -> bool:
+        """Whether a trial would fail under some spelling of one of the theory's mistakes."""
+        predictions = (self.predict(each, trial) for each in (theory, *self._spellings(theory)))
+        return not all(trial.expected.matches(p, trial.check) for p in predictions)
+
+    def refuted(self, theory: Theory, suspect: Suspect, anywhere: bool = False) -> bool:
+        """Whether the answer does without the mistake somewhere that it would give a wrong number.
+
+        A mistake in the loss need not be repeated in the statistics, so other observers count
+        only if `anywhere`. An answer may have a branch for an edge case, so after a fingerprint
+        only the mistake's own part counts.
+        """
+        rest, own = without(theory, suspect), suspect[0].check
+
+        def refutes(trial: Trial) -> bool:
+            if (trial.got.broken and not trial.passed) or not self.explains(rest, trial):
+                return False
+            predicted = self.predict(theory, trial)
+            vague = predicted.broken or (predicted.in_words and trial.check.name != own.name)
+            return not (vague or self.explains(theory, trial))
+
+        if any(map(refutes, self._own(suspect))):
+            return True
+        alike = [t for t in self.trials if anywhere or t.check.observe is own.observe]
+        if own.part == "values" and any(t.is_fingerprint for t in self.grounds(theory, suspect)):
+            alike = [trial for trial in alike if trial.check.part == own.part]
+        return any(map(refutes, alike))
+
+    def supported(self, theory: Theory) -> Theory:
+        """The theory without the mistakes that may not be named."""
+        doubtful = next((s for s in reversed(theory) if not self._supports(theory, s)), None)
+        return theory if doubtful is None else self.supported(without(theory, doubtful))
+
+    def _spellings(self, theory: Theory) -> list[Theory]:
+        named = [mistake for mistake, _ in theory]
+        return [(suspect,) for suspect in self.suspects if suspect[0] in named]
+
+    def _own(self, suspect: Suspect) -> list[Trial]:
+        return self._by_check.get(suspect[0].check.name, [])
+
+    def _supports(self, theory: Theory, suspect: Suspect) -> bool:
+        rest, own = without(theory, suspect), suspect[0].check
+        grounds = self.grounds(theory, suspect)
+        if not grounds or self.refuted(theory, suspect):
+            return False
+        missed = [
+            trial
+            for trial in self._own(suspect)
+            if not self.explains(theory, trial)
+            and not self.predict(rest, trial).matches(self.predict(theory, trial), trial.check)
+        ]
+        if any(not (t.got.broken or self.predict(theory, t).broken) for t in missed):
+            hidden = self._holds_on_a_kind(theory, grounds)
+            return hidden and not self._has_rival(rest, suspect, grounds)
+        left = self.unexplained(theory)
+        alike = [trial for trial in left if trial.check.observe is own.observe]
+        examples = [trial for trial in left if trial.check.stated]
+        # Ordinary inputs that still fail show an unknown fault, which may have side effects.
+        unknown = examples + [trial for trial in alike if trial.check.part == "values"]
+        gained = (
+            t for t in self.unexplained(rest) if t.check.observe is own.observe and t not in left
+        )
+        if any(t.is_fingerprint for t in (*grounds, *(gained if own.part == "values" else ()))):
+            if unknown and own.part == "edges" and not self._is_ever_right(theory, own):
+                return False  # What spoils every ordinary input would have spoilt this one.
+            return not (unknown and self._has_rival(rest, suspect, grounds))
+        in_words = all(isinstance(trial.got.value, str) for trial in grounds)
+        if not (in_words or any(self._stands_out(theory, suspect, trial) for trial in grounds)):
+            return False
+        if all(trial.got.symptom for trial in grounds):
+            # NaN, an exception or a plain 0 has many causes, so none of that kind may be left.
+            symptoms = {trial.got.symptom for trial in grounds}
+            return (
+                not unknown
+                and len(missed) <= len(grounds)
+                and not any(trial.got.symptom in symptoms for trial in alike)
+                and not any(
+                    all(self.explains(s, t) for t in grounds) for s in self._spellings(rest)
+                )
+                and not self.refuted(theory, suspect, anywhere=True)
+            )
+        if not unknown or stands_alone(own.observe):
+            return True
+        done = [trial for trial in examples if not trial.got.error]
+        shaped = all(self.predict(theory, trial).shapes == trial.got.shapes for trial in done)
+        return in_words and shaped and (own.part != "edges" or own.observe is kind)
+
+    def _stands_out(self, theory: Theory, suspect: Suspect, trial: Trial) -> bool:
+        """Round numbers agree easily, so they must not need another mistake of the same check."""
+        others = [s for s in theory if s is suspect or s[0].check is not suspect[0].check]
+        return self.explains((suspect,) if trial.got.broken else tuple(others), trial)
+
+    def _is_ever_right(self, theory: Theory, own: Check) -> bool:
+        ordinary = (t for t in self.trials if t.check.part == "values" and t.is_drawn)
+        return any(t.check.observe is own.observe and self.explains(theory, t) for t in ordinary)
+
+    def _holds_on_a_kind(self, theory: Theory, grounds: Sequence[Trial]) -> bool:
+        """Where another fault hides a mistake, the theory has to explain a whole kind of input.
+
+        A kind is, for instance, every case of one row, or every case with advantages of 0.
+        """
+        layout, observe = self.exercise.layout, grounds[0].check.observe
+        kinds = {k for t in grounds if t.is_fingerprint for k in layout.kinds(t.case)}
+        ordinary = [
+            trial
+            for trial in self.trials
+            if trial.check.observe is observe
+            and trial.check.part in ("values", grounds[0].check.part)
+            and not trial.got.broken
+        ]
+        for trial in ordinary:
+            if (
+                kinds
+                and (shared := kinds & layout.kinds(trial.case))
+                and not self.explains(theory, trial)
+            ):
+                kinds -= shared
+        return bool(kinds)
+
+    def _has_rival(self, rest: Theory, suspect: Suspect, grounds: Sequence[Trial]) -> bool:
+        """Whether another mistake would explain the same failures."""
+        named = [mistake for mistake, _ in (*rest, suspect)]
+        return any(
+            all(self.explains((*rest, other), trial) for trial in grounds)
+            and not self.refuted((*rest, other), other)
+            for other in self.suspects
+            if other[0] not in named
+        )

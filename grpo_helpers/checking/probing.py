@@ -1,0 +1,55 @@
+"""Calls of an answer beyond its checks, made only to explain a failure and under a small budget."""
+
+import time
+from dataclasses import replace
+
+from grpo_helpers.checking import containment
+from grpo_helpers.checking.edits import Fn
+from grpo_helpers.checking.model import Check, Exercise
+from grpo_helpers.checking.observers import Case
+from grpo_helpers.checking.trials import Outcome, Trial, attempt
+
+CPU_SECONDS = 0.15
+"""Of the answer's own time: for all probes together, and also the limit of any one."""
+WALL_SECONDS = 1.0
+"""The same for an answer that waits."""
+
+
+class OutOfProbes(Exception):
+    """The budget is spent, or the answer has looped. What was found so far stands."""
+
+
+class Prober:
+    def __init__(self, exercise: Exercise, answer: Fn, watchdog: containment.Watchdog) -> None:
+        self.exercise, self.answer, self.watchdog = exercise, answer, watchdog
+        self.cpu_left, self.wall_left = CPU_SECONDS, WALL_SECONDS
+
+    def ask(self, check: Check, case: Case) -> Outcome:
+        if self.cpu_left <= 0 or self.wall_left <= 0:
+            raise OutOfProbes
+        cpu, wall = time.process_time(), time.monotonic()
+        try:
+            with (
+                containment.captured() as printed,
+                containment.answering(),
+                self.watchdog.time_limit(cpu_seconds=CPU_SECONDS),
+            ):
+                got = attempt(self.exercise, self.answer, check, case)
+        except (containment.TookTooLong, containment.Refused):
+            got = Outcome(error="TookTooLong")
+        self.cpu_left -= time.process_time() - cpu
+        self.wall_left -= time.monotonic() - wall
+        if got.error == "TookTooLong":
+            self.cpu_left = 0
+            raise OutOfProbes
+        return replace(got, printed=printed.excerpt())
+
+    def trial(self, check: Check, case: Case) -> Trial | None:
+        """None if the case is outside the statement, or the reference cannot take it."""
+        if not self.exercise.layout.allows(case):
+            return None
+        expected = attempt(self.exercise, self.exercise.reference, check, case)
+        if expected.error:
+            return None
+        got = self.ask(check, case)
+        return Trial(check, case, expected, got, expected.matches(got, check), original=False)

@@ -1,0 +1,83 @@
+"""Model-written and model-labelled answers, kept in `slips/*.txt` as right ones and slips in them.
+
+    === EXERCISE
+    a right answer
+    --- MISTAKE :: old => new && old => new
+
+MISTAKE is a known mistake's id, several joined by `+`, or `?` for one that is not in the catalogue.
+`⏎` stands for a line break.
+"""
+
+import random
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from grpo_helpers import exercises
+from grpo_helpers.checking.files import load_answer
+
+IMPORTS = "import math, re\nimport numpy as np\nimport torch\nimport torch.nn.functional as F\n"
+UNKNOWN = "?"
+
+
+@dataclass(frozen=True)
+class Answer:
+    exercise: str
+    source: str
+    mistakes: tuple[str, ...] = ()
+    slips: tuple[str, ...] = ()
+
+    @property
+    def module(self) -> str:
+        return f"{IMPORTS}{exercises.load(self.exercise).imports}\n{self.source}"
+
+    def load(self):
+        return load_answer(self.module, self.exercise, "answer.py")
+
+    def with_slip(self, line: str) -> "Answer | None":
+        """None if the text that the slip changes is not there."""
+        label, changes = line.split(" :: ")
+        source = self.source
+        for change in changes.split("&&"):
+            old, new = (side.strip(" ").replace("⏎", "\n") for side in change.split("=>"))
+            if old not in source:
+                return None
+            source = source.replace(old, new)
+        return Answer(
+            self.exercise, source, (*self.mistakes, *label.split("+")), (*self.slips, changes)
+        )
+
+
+def _entries(name: str) -> Iterator[tuple[Answer, list[str]]]:
+    text = (Path(__file__).with_name("slips") / f"{name}.txt").read_text(encoding="utf-8")
+    for entry in re.split(r"(?m)^=== ", text)[1:]:
+        head, *slips = (part.rstrip("\n") for part in re.split(r"(?m)^--- ", entry))
+        yield Answer(*head.split("\n", 1)), slips
+
+
+def right_answers(name: str) -> list[Answer]:
+    return [answer for answer, _ in _entries(name)]
+
+
+def wrong_answers(name: str, slips: int = 1, each: int = 3) -> list[Answer]:
+    """Every single slip; or for each right answer, a seeded choice of slips on different lines."""
+    found = []
+    for right, lines in _entries(name):
+        singles = [right.with_slip(line) for line in lines]
+        assert all(singles), f"{right.exercise}: {lines[singles.index(None)]}"
+        if slips == 1:
+            found += singles
+            continue
+        rng, made = random.Random(f"{right.exercise} {slips}"), {}
+        for _ in range(50 if len(lines) >= slips else 0):
+            chosen, answer = sorted(rng.sample(range(len(lines)), slips)), right
+            touched = [
+                set(right.source.split("\n")) - set(singles[at].source.split("\n")) for at in chosen
+            ]
+            for at in chosen:
+                answer = answer and answer.with_slip(lines[at])
+            if answer and sum(map(len, touched)) == len(set().union(*touched)):
+                made[answer.source] = answer
+        found += list(made.values())[:each]
+    return found
