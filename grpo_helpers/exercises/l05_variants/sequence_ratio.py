@@ -67,7 +67,7 @@ def holes(rng: Rng) -> Iterator[Case]:
 
 def empty_rows(rng: Rng) -> Iterator[Case]:
     yield SMALL | {"mask": tensor([[1, 1, 0], [0, 0, 0]])}
-    yield SMALL | {"mask": tensor([[0, 0, 0], [1, 0, 0]])}
+    yield shared.littered(SMALL | {"mask": tensor([[0, 0, 0], [1, 0, 0]])}, logp=0, old_logp=0)
     mask = shared.ragged(rng, 4, 5)
     mask[rng.integers(4)] = 0
     yield random(rng, mask)
