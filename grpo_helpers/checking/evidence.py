@@ -116,7 +116,8 @@ class Evidence(Predictor):
         alike = [trial for trial in left if trial.check.observe is own.observe]
         examples = [trial for trial in left if trial.check.stated]
         # Ordinary inputs that still fail show an unknown fault, which may have side effects.
-        unknown = examples + [trial for trial in alike if trial.check.part == "values"]
+        ordinary = [t for t in left if t.check.part == "values"]
+        unknown = examples + [trial for trial in ordinary if trial in alike]
         gained = (
             t for t in self.unexplained(rest) if t.check.observe is own.observe and t not in left
         )
@@ -132,6 +133,7 @@ class Evidence(Predictor):
             symptoms = {trial.got.symptom for trial in grounds}
             return (
                 not unknown
+                and all(trial.expected.in_words for trial in ordinary)
                 and len(missed) <= len(grounds)
                 and not any(trial.got.symptom in symptoms for trial in alike)
                 and not any(
