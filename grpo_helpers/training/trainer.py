@@ -135,13 +135,14 @@ class Trainer:
         rewards = with_group_means(batch.rewards, batch.group_size)
         return self.parts.informative_fn(rewards, batch.group_size)
 
-    def reward(self, batch: Batch) -> Tensor:
+    def reward(self, rollout: Batch) -> Tensor:
         """The task's reward, and the overlong penalty."""
-        rewards = batch.rewards if batch is self.run.batch else self.task.reward(batch)
+        rewards = rollout.rewards if rollout is self.run.batch else self.task.reward(rollout)
         if not self.settings.overlong:
             return rewards
         limit = self.policy.max_length
-        penalty = self.parts.overlong_fn(batch.lengths, limit, self.settings.overlong_buffer(limit))
+        buffer = self.settings.overlong_buffer(limit)
+        penalty = self.parts.overlong_fn(rollout.lengths, limit, buffer)
         return rewards + self.guard.watch("rewards", penalty)
 
     def advantages(self, rewards: Tensor, group_size: int) -> Tensor:
@@ -151,7 +152,9 @@ class Trainer:
         self.run.batch.advantages = scored_advantages(fn, rewards, group_size)
         return self.guard.watch("advantages", self.run.batch.advantages)
 
-    def score(self, policy: Policy, batch: Batch) -> Tensor:
+    def score(self, model: Any = None, rollout: Any = None, *, policy: Any = None) -> Tensor:
+        """A learner's step may name the model as lesson 04 does, or as release 0.1 did."""
+        policy, batch = policy if model is None else model, rollout
         logp = policy.score_batch(batch, self.settings.temperature, self.parts.logprob_fn)
         self.guard.watch("log-probabilities", zero_padding(logp.detach(), batch.mask))
         if policy is self.policy and not len(batch.old_logp):
@@ -193,7 +196,10 @@ class Trainer:
         kl, clipfrac = torch.stack(totals).sum(0).tolist()
         return {"loss": loss, "kl": kl, "clipfrac": clipfrac}
 
-    def before_update(self, *_: object) -> None:
+    def before_update(self, optimizer: Any, args: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        """Guards and clips the gradient. A closure is run first, since that makes the gradient."""
+        closure = args[1] if len(args) > 1 else named.get("closure")
+        loss = closure() if closure else None
         weights = list(self.weights.values())
         gradients = [weight.grad for weight in weights if weight.grad is not None]
         self.grad_norm = torch.nn.utils.get_total_norm(gradients).to(self.device)
@@ -204,6 +210,7 @@ class Trainer:
         if self.settings.max_grad_norm < math.inf:
             limit = self.settings.max_grad_norm
             torch.nn.utils.clip_grads_with_norm_(weights, limit, self.grad_norm)
+        return ((optimizer,), {"closure": lambda: loss}) if closure else None
 
     def record(self, reported: dict[str, float]) -> dict[str, float]:
         """Metrics of the responses use the samples from before dynamic sampling."""

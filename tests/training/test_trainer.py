@@ -57,6 +57,31 @@ def test_a_missing_reward_gets_no_advantage_and_leaves_its_group(parts):
     )
 
 
+@pytest.mark.parametrize("keyword", ["model", "policy"])
+def test_a_step_may_use_the_statements_keywords_and_a_closure(keyword):
+    def step(
+        policy, ref_policy, optimizer, prompts, sample, reward, advantage, score, loss, **sizes
+    ):
+        rollout = sample(policy=policy, prompts=prompts, group_size=sizes["group_size"])
+        advantages = advantage(rewards=reward(rollout=rollout), group_size=sizes["group_size"])
+        with torch.no_grad():
+            old, ref = (score(**{keyword: m}, rollout=rollout) for m in (policy, ref_policy))
+        row = {}
+
+        def closure():
+            optimizer.zero_grad()
+            value, stats = loss(score(policy, rollout), old, ref, advantages, rollout.mask)
+            value.backward()
+            row.update(kl=stats["kl_mean"].item(), clipfrac=stats["clipfrac"].item())
+            return value
+
+        for _ in range(sizes["updates"]):
+            row["loss"] = optimizer.step(closure).item()
+        return row
+
+    assert_same_run(*(train(Abc(), p, max_grad_norm=0.05, **SHORT) for p in (Parts(step), None)))
+
+
 def test_rloo_has_no_scaling_for_dr_grpo_to_turn_off():
     batch = train(Abc(), Parts(advantage_fn=rloo_advantages), variant="dr_grpo", **SHORT).batch
     assert_close(batch.advantages, rloo_advantages(batch.rewards, 8))

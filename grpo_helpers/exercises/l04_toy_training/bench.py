@@ -12,7 +12,7 @@ from grpo_helpers.checking.values import plain, same
 from grpo_helpers.exercises.kit import Case, Fn
 from grpo_helpers.reference.advantages import grpo_advantages
 from grpo_helpers.reference.loss import grpo_loss
-from grpo_helpers.training.sampling import Rollout
+from grpo_helpers.training.batch import Batch
 
 
 class Table(nn.Module):
@@ -67,7 +67,7 @@ class Bench:
         tokens, self.size = case["tokens"], case.get("group_size", 8)
         self.prompts = torch.zeros(len(tokens) // self.size, 1, dtype=torch.long)
         prompts = self.prompts.repeat_interleave(self.size, 0)
-        self.rollout = Rollout(prompts, tokens, tokens >= 0, torch.zeros(tokens.shape), self.size)
+        self.rollout = Batch(prompts, tokens, tokens >= 0, torch.zeros(tokens.shape), self.size)
         self.samples: list[str] = []
         self.losses: list[LossCall] = []
 
@@ -85,14 +85,14 @@ class Bench:
             **{name: self.case[name] for name in ("group_size", "updates") if name in self.case},
         )
 
-    def sample(self, policy: Table, prompts: Tensor, group_size: int) -> Rollout:
+    def sample(self, policy: Table, prompts: Tensor, group_size: int) -> Batch:
         current = isinstance(policy, Table) and policy.logits.equal(self.policy.logits)
         source = "policy" if current else "something other than policy"
         source = "ref_policy" if policy is self.ref_policy else source
         self.samples.append(f"{group_size} responses to {len(prompts)} prompt(s) from {source}")
         return self.rollout
 
-    def reward(self, rollout: Rollout) -> Tensor:
+    def reward(self, rollout: Batch) -> Tensor:
         return self.case["rewards"][: len(rollout.tokens)].clone()
 
     def advantages(self, rewards: Tensor, group_size: int) -> Tensor:
