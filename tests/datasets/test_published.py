@@ -132,7 +132,7 @@ def test_latex_that_a_program_escaped_and_real_line_breaks_are_read():
         (lines({"prompt": CHAT[:1], "answer": 1}), "must end with the user's turn"),
         (lines({"prompt": [{"content": [{"type": "image"}]}], "answer": 1}), "else than text"),
         (b"PAR1 cut short", "Parquet file is damaged"),
-        (gzip.compress(b"prompt,answer\nx,1")[:-9], "gzip file is damaged"),
+        (gzip.compress(b"prompt,answer\nx,1", mtime=0)[:-9], "gzip file is damaged"),
         (b"PK\x03\x04\xff", "save it as CSV"),
         ("prompt,answer\n½ of é?,1\n".encode() + b"\xe9,2", "line 3 is not valid"),
     ],
