@@ -81,7 +81,7 @@ def test_a_file_in_a_package_may_import_its_neighbours(file):
         ("import no_such_library", "copy the function"),
         ("def loss(:", "syntax error at line 1"),
         ("raise SystemExit(0)", "exit()"),
-        ("while True: pass", "endless loop"),
+        ("while True: pass", "still loading after"),
         ("loss = 3", "takes a function"),
         (b"\x80\x02\0\0PK", "copy the function"),
     ],
