@@ -61,8 +61,14 @@ def sample_at_once(
     mask = mask_fn(tokens, EOS)
     entropy = torch.special.entr(probs).sum(1)[answer + 1] * mask
     entropy[:, 0] = torch.special.entr(probs[0]).sum()
-    repeated, ended = prompts.repeat_interleave(group_size, 0), tokens[:, -1] == EOS
-    return Batch(repeated, tokens, mask, entropy, group_size, ended=ended)
+    attention = completion_mask(tokens, EOS)
+    chances = torch.cat([probs[0, answer], probs[answer + 1, tokens[:, 1:]]], 1)
+    return Batch(
+        *(prompts.repeat_interleave(group_size, 0), tokens, mask, entropy, group_size),
+        attention=attention,
+        ended=tokens[:, -1] == EOS,
+        sampler_logp=chances.masked_fill(~attention, 1).log(),
+    )
 
 
 class Rambling(TableTask):
