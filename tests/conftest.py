@@ -40,12 +40,12 @@ def patient_probes(monkeypatch):
     """
     monkeypatch.setattr("grpo_helpers.checking.probing.CPU_SECONDS", 60)
     monkeypatch.setattr("grpo_helpers.checking.probing.WALL_SECONDS", 600)
-    monkeypatch.setattr("grpo_helpers.checking.repairs.MOST_CALLS", 0)
+    monkeypatch.setattr("grpo_helpers.checking.workbench.MOST_CALLS", 0)
 
 
 @pytest.fixture
 def patient_repairs(patient_probes, monkeypatch):
     """The search for faulty lines ends by its count of calls alone."""
-    monkeypatch.setattr("grpo_helpers.checking.repairs.MOST_CALLS", 4000)
-    monkeypatch.setattr("grpo_helpers.checking.repairs.CPU_SECONDS", 60)
-    monkeypatch.setattr("grpo_helpers.checking.repairs.WALL_SECONDS", 600)
+    monkeypatch.setattr("grpo_helpers.checking.workbench.MOST_CALLS", 4000)
+    monkeypatch.setattr("grpo_helpers.checking.workbench.CPU_SECONDS", 60)
+    monkeypatch.setattr("grpo_helpers.checking.workbench.WALL_SECONDS", 600)

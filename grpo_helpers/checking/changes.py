@@ -1,6 +1,7 @@
 """Changes of one place in a function's syntax tree: those that undo the slips that people make."""
 
 import ast
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -27,6 +28,7 @@ class Context:
     """Each with the first line on which it may have a value."""
     unused: Sequence[str]
     """The variables that are never read."""
+    arguments: Sequence[str]
     functions: frozenset[str]
     """The global names of modules and functions."""
     constants: Sequence[object]
@@ -63,7 +65,7 @@ _CONFUSED = """
     repeat repeat_interleave, find rfind, index rindex, split rsplit, partition rpartition,
     strip lstrip rstrip, match search fullmatch, startswith endswith, append extend,
     int float bool long, comb perm, isnan isinf isfinite, len sum, nansum nanmean,
-    pstdev stdev pvariance
+    pstdev stdev pvariance, split chunk, tensor Tensor
 """
 _FAMILIES = [family.split() for family in _CONFUSED.split(",")]
 """Functions that are taken for each other."""
@@ -88,6 +90,7 @@ def _exchanges(items: Sequence[Any]) -> Iterator[list[Any]]:
 def changes(definition: ast.AST, context: Context) -> Iterator[Mutation]:
     """Every change of one place in a function's body."""
     axes: dict[int, list[tuple[ast.AST, ast.AST]]] = {}
+    steps: dict[str, dict[ast.AST, ast.AST]] = {}
     guards = {
         part
         for node in ast.walk(definition)
@@ -99,6 +102,8 @@ def changes(definition: ast.AST, context: Context) -> Iterator[Mutation]:
             found = _of_expression(node, parent, context)
             yield from (Mutation(slip, node, {node: new}, node in guards) for slip, new in found)
         if isinstance(node, ast.Call):
+            if called(node) in ("exp", "log") and (subject := _subject(node, context)):
+                steps.setdefault(called(node), {})[node] = subject
             for axis in _axes(node):
                 axes.setdefault(number_in(axis), []).append((node, axis))
         if isinstance(node, ast.stmt):
@@ -106,6 +111,9 @@ def changes(definition: ast.AST, context: Context) -> Iterator[Mutation]:
             yield from (Mutation(slip, node, {node: new}) for slip, new in found)
             for block in (getattr(node, "body", []), getattr(node, "orelse", [])):
                 yield from _of_block(block, in_loop or isinstance(node, _LOOPS))
+    for calls in steps.values():
+        for pair in pairwise(calls):
+            yield Mutation(Slip.TWICE, pair[0], {call: calls[call] for call in pair})
     for old, uses in axes.items():
         for together in [[use] for use in uses] + [uses] * (len(uses) > 1):
             for new in sorted({0, 1, -1} - {old}):
@@ -213,9 +221,13 @@ def _of_constant(node: ast.expr, parent: ast.AST, context: Context) -> Found:
     if isinstance(value, int):
         steps = [value + by for by in (1, -1) if value and not (is_factor and value + by in (0, 1))]
         yield from ((Slip.CONSTANT if is_factor else Slip.OFF_BY_ONE, literal(n)) for n in steps)
+        is_bound = isinstance(parent, ast.Call) and called(parent) in ("range", "arange")
         others = [] if value else [1, -1] if is_index else [1]
+        yield from [(Slip.OFF_BY_ONE, literal(-1))] * (is_bound and not value)
     if isinstance(value, int | float):
         yield from [(Slip.SIGN, literal(-value))] * bool(value)
+        if not value and isinstance(parent, ast.Assign | ast.Tuple):
+            yield Slip.CONSTANT, literal(-math.inf)
         others = [*others, *(type(value)(n) for n in (0, 1) if not is_factor)]
         for variable in (
             context.known_at(node) if is_index or value not in (0, 1) else context.unused
@@ -244,6 +256,11 @@ def _of_operation(node: ast.BinOp, context: Context) -> Found:
         yield Slip.INVERTED, right
     else:
         yield Slip.FACTOR if number_in(left) and old in (ast.Add, ast.Mult) else Slip.EXTRA, right
+    if old is ast.Mult and isinstance(right, ast.Name | ast.Compare):
+        yield (
+            Slip.TIMES_ZERO,
+            twin(method_call(left, "where"), args=[method_call(right, "bool"), literal(0)]),
+        )
     # A product in an exponent could make a number so large that nothing can interrupt it.
     if isinstance(left, ast.BinOp) and not (isinstance(left.op, ast.Pow) and old is ast.Mult):
         yield Slip.BRACKETS, twin(left, right=twin(node, left=left.right))
@@ -319,6 +336,17 @@ def _of_call(node: ast.Call, context: Context) -> Found:
         yield Slip.BACKWARDS, twin(node, func=twin(node.func, attr="append"), args=node.args[1:])
     if word == "range" and len(node.args) == 1:
         yield Slip.OFF_BY_ONE, twin(node, args=[literal(1), *node.args])
+    if word in ("range", "arange") and len(node.args) == 2:
+        yield Slip.SHIFTED, twin(node, args=[binary(node.args[1], ast.Sub, node.args[0])])
+    if word in ("max", "min") and _axes(node):
+        yield Slip.PAIR, make(ast.Attribute, node, "values", ast.Load())
+    if word in ("clamp", "clip") and len(keywords) == 1 and keywords[0].arg in ("min", "max"):
+        end = "max" if keywords[0].arg == "min" else "min"
+        for bound in (*map(literal, (0, 1, -1)), *map(name, context.unused)):
+            yield Slip.ONE_SIDED, twin(node, keywords=[*keywords, make(ast.keyword, end, bound)])
+    if isinstance(node.func, ast.Name):
+        for variable in context.unused:
+            yield Slip.UNUSED, twin(node, args=[*node.args, name(variable)])
     if inner := _subject(node, context):
         yield Slip.BACKWARDS if word in ("reversed", "flip") else Slip.EXTRA, inner
         if isinstance(inner, ast.BinOp):
@@ -353,6 +381,7 @@ def _of_value(node: ast.expr, parent: ast.AST, context: Context) -> Found:
         yield from ((Slip.OFFSET, binary(name(other), ast.Add, node)) for other in offsets)
     if getattr(parent, "iter", None) is node:
         yield Slip.BACKWARDS, call_of(name("reversed"), call_of(name("list"), node))
+        yield Slip.TOO_MANY, make(ast.Subscript, node, make(ast.Slice, literal(1)), ast.Load())
     if getattr(parent, "test", None) is node and not isinstance(node, ast.UnaryOp):
         yield Slip.INVERTED, make(ast.UnaryOp, ast.Not(), node)
     if isinstance(node, ast.Name) and (is_index or _selects(parent)):
@@ -365,8 +394,17 @@ def _of_value(node: ast.expr, parent: ast.AST, context: Context) -> Found:
     if is_operand and isinstance(node, ast.Name):
         column = make(ast.Tuple, [literal(...), literal(None)], ast.Load())
         yield Slip.SHAPE, make(ast.Subscript, node, column, ast.Load())
-    if isinstance(node, ast.Name) and (is_operand or is_whole):
+    if isinstance(node, ast.Name) and (is_operand or is_whole or node.id in context.arguments):
         yield Slip.GRADIENT, method_call(node, "detach")
+    if isinstance(parent, ast.Compare) and parent.left is node:
+        yield Slip.MISSING, call_of(name("abs"), node)
+    if is_whole:
+        factors = (variable for variable in context.arguments if variable not in context.unused)
+        yield from ((Slip.MISSING, binary(node, ast.Mult, name(factor))) for factor in factors)
+    if isinstance(parent, ast.Return):
+        for model in map(name, context.arguments[:1]):
+            yield Slip.NOT_SHAPED, twin(method_call(node, "reshape_as"), args=[model])
+            yield Slip.DTYPE, twin(method_call(node, "type_as"), args=[model])
     if is_whole or is_divisor or (isinstance(parent, ast.Call) and not is_bound):
         if not isinstance(node, ast.UnaryOp):
             yield Slip.SIGN, make(ast.UnaryOp, ast.USub(), node)
@@ -382,7 +420,7 @@ def _of_value(node: ast.expr, parent: ast.AST, context: Context) -> Found:
         yield from ((Slip.MISSING, binary(node, ast.Pow, literal(n))) for n in (2, 0.5))
         yield Slip.MISSING, binary(node, ast.Div, literal(2))
         yield Slip.INVERTED, binary(literal(1), ast.Sub, node)
-    if (is_whole or isinstance(parent, ast.Attribute)) and "mask" in context.variables:
+    if isinstance(parent, ast.Attribute) and "mask" in context.variables:
         yield Slip.MISSING, binary(node, ast.Mult, name("mask"))
 
 
@@ -390,6 +428,8 @@ def _of_statement(node: ast.stmt, in_loop: bool) -> Found:
     match node:
         case ast.Break() | ast.Continue():
             yield Slip.JUMP, [make(ast.Continue if isinstance(node, ast.Break) else ast.Break)]
+        case ast.Return(value=ast.Call() as error) if called(error).endswith("Error"):
+            yield Slip.NOT_RAISED, [make(ast.Raise, error, None)]
         case ast.Return() if in_loop:
             yield Slip.JUMP, [make(ast.Continue)]
         case ast.AugAssign():
@@ -444,6 +484,9 @@ def _of_block(block: Sequence[Any], in_loop: bool) -> Iterator[Mutation]:
         if isinstance(node, _LOOPS):
             for start in (s for s in block[:at] if isinstance(s, ast.Assign)):
                 yield Mutation(Slip.NOT_RESET, start, {node: [twin(node, body=[start, *body])]})
+            for call in (s for s in block[:at] if isinstance(getattr(s, "value", None), ast.Call)):
+                if isinstance(call, ast.Expr):
+                    yield Mutation(Slip.ONCE, call, {node: [twin(node, body=[call, *body])]})
             if len(starts := [s for s in block[:at] if isinstance(s, ast.Assign)][-2:]) > 1:
                 yield Mutation(
                     Slip.NOT_RESET, starts[0], {node: [twin(node, body=[*starts, *body])]}

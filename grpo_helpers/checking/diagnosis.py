@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from grpo_helpers.checking.evidence import Evidence
 from grpo_helpers.checking.observers import stands_alone
-from grpo_helpers.checking.theories import Suspect, Theory, compatible
+from grpo_helpers.checking.theories import Suspect, Theory, can_be_made, compatible
 from grpo_helpers.checking.trials import Trial
 from grpo_helpers.checking.values import scale_or_shift, share_numbers
 
@@ -184,8 +184,7 @@ def _combinations(suspects: Iterable[Suspect], count: int) -> Iterator[Theory]:
     earlier: list[Suspect] = []
     for suspect in suspects:
         for others in combinations(earlier, count - 1):
-            added = (*others, suspect)
-            if all(compatible(added[:at], added[at]) for at in range(1, count)):
+            if can_be_made(added := (*others, suspect)):
                 yield added
         earlier.append(suspect)
 

@@ -1,10 +1,19 @@
 """What trials say for and against a theory: the rules that keep a name from being a guess."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from grpo_helpers.checking.model import Check, Exercise
 from grpo_helpers.checking.observers import kind, stands_alone
-from grpo_helpers.checking.theories import Predictor, Runs, Suspect, Theory, without
+from grpo_helpers.checking.theories import (
+    Predictor,
+    Runs,
+    Suspect,
+    Theory,
+    can_be_made,
+    compatible,
+    without,
+)
 from grpo_helpers.checking.trials import Trial
 
 
@@ -16,6 +25,7 @@ class Evidence(Predictor):
         self.trials: list[Trial] = []
         self._by_check: dict[str, list[Trial]] = {}
         self._left: dict[Theory, list[Trial]] = {}
+        self._kinds = cache(lambda trial: exercise.layout.kinds(trial.case))
         self.add(trials)
         self.suspects = [(m, edit) for m in exercise.mistakes for edit in m.edits]
         if self.constant:  # No attempt at the exercise, unless that is the mistake.
@@ -25,6 +35,7 @@ class Evidence(Predictor):
 
     def add(self, trials: Sequence[Trial]) -> None:
         self.trials += trials
+        self._hardest = sorted(self.trials, key=lambda trial: trial.passed)
         self._left.clear()
         for trial in trials:
             self._by_check.setdefault(trial.check.name, []).append(trial)
@@ -106,7 +117,37 @@ class Evidence(Predictor):
     def supported(self, theory: Theory) -> Theory:
         """The theory without the mistakes that may not be named."""
         doubtful = next((s for s in reversed(theory) if not self._supports(theory, s)), None)
-        return theory if doubtful is None else self.supported(without(theory, doubtful))
+        if doubtful is None or self._is_the_only_account(theory):
+            return theory
+        return self.supported(without(theory, doubtful))
+
+    def fits(self, theory: Theory) -> bool:
+        """Whether the theory gives what the answer gives, in every trial."""
+        misfit = next((trial for trial in self._hardest if not self.explains(theory, trial)), None)
+        if misfit:
+            self._hardest.insert(0, self._hardest.pop(self._hardest.index(misfit)))
+        return misfit is None
+
+    def _is_the_only_account(self, theory: Theory) -> bool:
+        """Mistakes may hide each other on their own checks. Then all the trials have to speak."""
+
+        def is_needed(suspect: Suspect) -> bool:
+            rest = without(theory, suspect)
+            telling = (t for t in self.trials if not (t.passed or t.got.broken))
+            return any(not self.explains(rest, trial) for trial in telling)
+
+        def has_rival(suspect: Suspect) -> bool:
+            rest = without(theory, suspect)
+            others = (s for s in self.suspects if s[0] is not suspect[0] and compatible(rest, s))
+            return any(self.fits((*rest, other)) for other in others)
+
+        return (
+            len(theory) > 1
+            and can_be_made(theory)
+            and self.fits(theory)
+            and all(map(is_needed, theory))
+            and not any(map(has_rival, theory))
+        )
 
     def _spellings(self, theory: Theory) -> list[Theory]:
         named = [mistake for mistake, _ in theory]
@@ -178,8 +219,8 @@ class Evidence(Predictor):
 
         A kind is, for instance, every case of one row, or every case with advantages of 0.
         """
-        layout, observe = self.exercise.layout, grounds[0].check.observe
-        kinds = {k for t in grounds if t.is_fingerprint for k in layout.kinds(t.case)}
+        observe = grounds[0].check.observe
+        kinds = {k for t in grounds if t.is_fingerprint for k in self._kinds(t)}
         ordinary = [
             trial
             for trial in self.trials
@@ -188,11 +229,8 @@ class Evidence(Predictor):
             and not trial.got.broken
         ]
         for trial in ordinary:
-            if (
-                kinds
-                and (shared := kinds & layout.kinds(trial.case))
-                and not self.explains(theory, trial)
-            ):
+            shared = kinds and kinds & self._kinds(trial)
+            if shared and not self.explains(theory, trial):
                 kinds -= shared
         return bool(kinds)
 

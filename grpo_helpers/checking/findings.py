@@ -19,13 +19,14 @@ from grpo_helpers.checking.failure_text import failure_rows
 from grpo_helpers.checking.model import Exercise
 from grpo_helpers.checking.observers import Case, stands_alone
 from grpo_helpers.checking.probing import OutOfProbes, Prober
-from grpo_helpers.checking.repairs import Version, repaired
+from grpo_helpers.checking.repairs import repaired
 from grpo_helpers.checking.report import FailedClause
 from grpo_helpers.checking.shrinking import shrink
 from grpo_helpers.checking.theories import Suspect, Theory, without
 from grpo_helpers.checking.trials import Trial
 from grpo_helpers.checking.values import same
 from grpo_helpers.checking.variations import narrowed
+from grpo_helpers.checking.versions import Version
 
 MOST_UNEXPLAINED = 2
 NARROWED_CHECKS = 3
@@ -47,7 +48,7 @@ class Inquiry:
     def diagnose(self, began: float) -> None:
         """From the cheapest search to the dearest, until a theory or a relation explains all."""
         evidence, budget = self.evidence, self.exercise.search_budget
-        self.theory = diagnose(evidence, budget if self.prober else budget // 2, SearchStep.SINGLE)
+        self.theory = diagnose(evidence, budget // 2, SearchStep.SINGLE)
         if self.prober and (slices := list(self._slices(self.prober))):
             evidence.add(slices)
             self.theory = diagnose(
@@ -63,10 +64,17 @@ class Inquiry:
             self.theory = self._without_sums_of_slips()
         self.theory += by_elimination(evidence, self.theory)
         if self.prober and evidence.open(self.theory):
-            self.repaired = repaired(self.prober, evidence, self.theory, began)
+            found = repaired(self.prober, evidence, self.theory, began)
+            self.repaired = None if found and self._only_restates(found) else found
         if self.repaired:  # What an observer saw and put into words stays true.
             seen = (s for s in self.theory if self._is_seen(s) and s not in self.repaired.theory)
             self.theory = (*self.repaired.theory, *seen)[:MOST_MISTAKES]
+
+    def _only_restates(self, found: Version) -> bool:
+        """Whether repairs stand in for `sole` mistakes, whose numbers no theory has to give."""
+        dropped = [suspect for suspect in self.theory if suspect not in found.theory]
+        is_no_more = len(found.repairs) + len(found.theory) <= len(self.theory)
+        return is_no_more and all(mistake.sole for mistake, _ in dropped)
 
     def _is_seen(self, suspect: Suspect) -> bool:
         grounds = self.evidence.grounds(self.theory, suspect)

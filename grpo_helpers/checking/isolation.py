@@ -2,6 +2,7 @@
 
 import _thread
 import ctypes
+import gc
 import io
 import math
 import os
@@ -157,6 +158,18 @@ def standard_state() -> Iterator[None]:
                 stack.callback(shell.user_ns.__setitem__, name, shell.user_ns[name])
                 shell.user_ns[name] = sys.exit
         yield
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """With torch loaded, one full garbage collection takes a third of a diagnosis's time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _exit_here_only(pid: int, real_exit: Callable[[int], None], status: int) -> None:

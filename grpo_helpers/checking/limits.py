@@ -7,7 +7,7 @@ import ast
 from collections import deque
 from typing import Any
 
-from grpo_helpers.checking.syntax import call_of, make, name, rebuilt, twin, words
+from grpo_helpers.checking.syntax import call_of, make, name, twin, words
 
 LARGEST_SIZE = 10_000
 """Of an exponent, or a count for one of `_SIZED`."""
@@ -25,11 +25,6 @@ class Runaway(BaseException):
     """Not an `Exception`, so that the code under a limit does not catch it."""
 
 
-def with_limits(statements: list[ast.stmt]) -> list[ast.stmt]:
-    """The result needs the globals of `limits`."""
-    return rebuilt(statements, _limited)
-
-
 def limits(passes: int) -> dict[str, Any]:
     """`while` loops end in an error after `passes` passes in all."""
     left = iter(range(passes))
@@ -41,7 +36,9 @@ def limits(passes: int) -> dict[str, Any]:
     return {_TICK: tick, _BOUNDED: _bounded, _SHALLOW: _shallow}
 
 
-def _limited(node: Any, copy: Any) -> Any:
+def limited(node: Any, copy: Any) -> Any:
+    """A visitor for `rebuilt`. The code that it gives needs the globals of `limits`."""
+
     def bounded(value: ast.expr) -> ast.expr:
         is_plain = isinstance(value, ast.Starred | ast.Constant)
         return value if is_plain else call_of(name(_BOUNDED), value)

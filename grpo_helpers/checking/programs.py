@@ -9,8 +9,10 @@ import __future__
 import ast
 import builtins
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from inspect import Signature
 from types import ModuleType
 from typing import Any
@@ -20,16 +22,17 @@ import numpy as np
 from grpo_helpers.checking.changes import Context, changes
 from grpo_helpers.checking.edits import Fn, constants_of
 from grpo_helpers.checking.function_equality import is_learners, scope_of, wrapped_chain
-from grpo_helpers.checking.limits import limits, with_limits
+from grpo_helpers.checking.limits import limited, limits
 from grpo_helpers.checking.model import Exercise
 from grpo_helpers.checking.slips import Mutation, Slip
 from grpo_helpers.checking.standalone import NotStandalone, node_of
-from grpo_helpers.checking.syntax import called, make, name, rebuilt, twin, words
+from grpo_helpers.checking.syntax import call_of, called, literal, make, name, rebuilt, twin, words
 from grpo_helpers.checking.values import fresh, is_tensor
 
 MOST_NODES = 1500
 MOST_ITEMS = 1000
 """Of a global array or container, which is copied for each run."""
+MOST_SEEN = 200
 LONGEST_QUOTE = 72
 
 _LIBRARIES = words(
@@ -46,14 +49,16 @@ _REACHES_OUT = re.compile(
     r"|use_.*|os|sys|lib|ops|hub|jit|compile|utils|distributed|multiprocessing|serialization"
     r"|ctypes.*|f2py|testing|attrgetter|methodcaller|(f|gi)_.*"
 )
-_WHICH = "_change_"
+_WHICH, _SEE = "_change_", "_see_"
+_ORIGIN = "origin"
+"""An attribute of the learner's nodes: the function's name, and the lines of its file or cell."""
 
 
 class Unfit(Exception):
     """The function has no source, or does more than compute."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Program:
     definitions: tuple[Any, ...]
     """The answer's, after those of the learner's functions that it calls."""
@@ -61,13 +66,11 @@ class Program:
     """The modules and the library functions that it uses."""
     data: Mapping[str, Any]
     """Its other globals."""
-    lines: Mapping[ast.AST, tuple[str, Sequence[str]]]
-    """For each of the learner's nodes, its function's name and the lines of its file or cell."""
 
     @property
     def may_read_unset_memory(self) -> bool:
-        calls = (node for node in self.lines if isinstance(node, ast.Call))
-        return any("empty" in called(call) for call in calls)
+        nodes = (node for definition in self.definitions for node in ast.walk(definition))
+        return any(isinstance(node, ast.Call) and "empty" in called(node) for node in nodes)
 
     def changes(self, exercise: Exercise) -> list[Mutation]:
         """The likeliest kinds first."""
@@ -75,7 +78,11 @@ class Program:
         for definition in reversed(self.definitions):
             found += changes(definition, self._context(definition, exercise))
         order = {slip: at for at, slip in enumerate(Slip)}
-        found = [change for change in found if change.place in self.lines]
+        found = [change for change in found if hasattr(change.place, _ORIGIN)]
+        counts = Counter[object]()
+        for at, change in enumerate(found):
+            counts[kind := (change.slip, change.position)] += 1
+            found[at] = change._replace(key=(kind, counts[kind]))
         return sorted(found, key=lambda change: (order[change.slip], -vars(change.place)["lineno"]))
 
     def _context(self, definition: ast.AST, exercise: Exercise) -> Context:
@@ -88,11 +95,26 @@ class Program:
         imported = (n.asname or n.name for n in ast.walk(definition) if isinstance(n, ast.alias))
         functions = {*self.shared, *vars(builtins), *imported} - {*variables}
         unused = [variable for variable in variables if variable not in read]
-        return Context(variables, unused, frozenset(functions), constants_of(exercise.reference))
+        arguments = [argument.arg for argument in self.definitions[-1].args.args]
+        constants = constants_of(exercise.reference)
+        return Context(variables, unused, arguments, frozenset(functions), constants)
+
+    @cached_property
+    def unread(self) -> int:
+        """How many of its variables are never read. A right answer seldom has one."""
+        nodes = [node for definition in self.definitions for node in ast.walk(definition)]
+        names = [(node.id, type(node.ctx)) for node in nodes if isinstance(node, ast.Name)]
+        bound = {id for id, use in names if use is ast.Store}
+        bound |= {node.arg for node in nodes if isinstance(node, ast.arg)}
+        return len(bound - {id for id, use in names if use is ast.Load})
+
+    def drops_a_variable(self, before: "Program", made: Sequence[Mutation]) -> bool:
+        """Changes that leave a variable unread may only go around the line that is wrong."""
+        return self.unread > before.unread - sum(change.slip is Slip.UNUSED for change in made)
 
     def cited(self, node: ast.AST) -> str:
         """A node's line number and text. A short one is shown within its line."""
-        (function, lines), number = self.lines[node], vars(node)["lineno"]
+        (function, lines), number = getattr(node, _ORIGIN), vars(node)["lineno"]
         text = ast.get_source_segment("".join(lines), node) or ""
         part = _quoted(text.partition("\n")[0] if isinstance(node, ast.stmt) else text)
         if len(part) < 14 and not isinstance(node, ast.stmt):
@@ -106,37 +128,63 @@ class Program:
 
         return replace(self, definitions=tuple(rebuilt(list(self.definitions), visit)))
 
-    def compiled(self, batch: Sequence[Mutation]) -> Callable[[int, int], Fn]:
-        """`build(index, passes)` gives the function with one change of `batch`, or with none.
+    def redone(self, made: Sequence[Mutation], exercise: Exercise) -> "Program | None":
+        """With changes that were made to another version. None if one has no counterpart here."""
+        program = self
+        for key in (change.key for change in made):
+            if not (same := [change for change in program.changes(exercise) if change.key == key]):
+                return None
+            program = program.changed(same[0])
+        return program
+
+    def compiled(self, batch: Sequence[Mutation]) -> Callable[..., Fn]:
+        """`build(index, passes, seen)` gives the function with one change of `batch`, or with none.
 
         Compiling takes longer than running, so all are compiled at once, each behind a test.
-        `while` loops end in an error after `passes` passes in all.
+        `while` loops end in an error after `passes` passes in all. The list `seen` gains what
+        the function works out on its way.
         """
         others: dict[ast.AST, list[tuple[int, Any]]] = {}
         for index, change in enumerate(batch):
             for node, new in change.edits.items():
                 others.setdefault(node, []).append((index, new))
-        which, equals = name(_WHICH), [ast.Eq()]
+
+        def either(indices: frozenset[int], new: Any, old: Any) -> Any:
+            chosen = make(ast.Compare, name(_WHICH), [ast.In()], [literal(indices)])
+            if isinstance(old, ast.stmt):
+                body = new if isinstance(new, list) else [new]
+                return make(ast.If, chosen, body or [make(ast.Pass)], [old])
+            return make(ast.IfExp, chosen, new, old)
 
         def visit(node: Any, copy: Any) -> Any:
-            for index, new in others.get(node, ()):
-                chosen = make(ast.Compare, which, equals, [make(ast.Constant, index)])
-                if isinstance(node, ast.stmt):
-                    copy = make(ast.If, chosen, new or [make(ast.Pass)], [copy])
-                else:
-                    copy = make(ast.IfExp, chosen, new, copy)
-            return copy
+            if node not in others:
+                return copy
+            changed = make(ast.Pass) if isinstance(node, ast.stmt) else literal(None)
+            for index, new in others[node]:
+                changed = either(frozenset([index]), new, changed)
+            return either(frozenset(index for index, _ in others[node]), changed, copy)
 
-        module = ast.Module(with_limits(rebuilt(list(self.definitions), visit)), [])
+        statements = rebuilt(list(self.definitions), visit)
+        module = ast.Module(rebuilt(statements, _instrumented), [])
         flags = __future__.annotations.compiler_flag
         code = compile(module, "<changed answer>", "exec", flags, dont_inherit=True)
 
-        def build(index: int, passes: int) -> Fn:
-            scope = {**self.shared, **fresh(dict(self.data)), **limits(passes), _WHICH: index}
-            exec(code, scope)
+        def build(index: int, passes: int, seen: list[object] | None = None) -> Fn:
+            def see(value: object) -> object:
+                if seen is not None and len(seen) < MOST_SEEN:
+                    seen.append(value)
+                return value
+
+            scope = {**self.shared, **fresh(dict(self.data)), **limits(passes)}
+            exec(code, scope := scope | {_WHICH: index, _SEE: see})
             return scope[self.definitions[-1].name]
 
         return build
+
+
+def _instrumented(node: Any, copy: Any) -> Any:
+    copy = limited(node, copy)
+    return call_of(name(_SEE), copy) if isinstance(node, ast.BinOp | ast.Call) else copy
 
 
 def _quoted(code: str, around: int = 0) -> str:
@@ -159,7 +207,6 @@ def read_program(exercise: Exercise, answer: Fn) -> Program:
     definitions: list[Any] = []
     shared: dict[str, Any] = {}
     data: dict[str, Any] = {}
-    lines: dict[ast.AST, tuple[str, Sequence[str]]] = {}
     seen: dict[str, Any] = {}
     offered = *exercise.offered, *exercise.builds_on
 
@@ -194,15 +241,17 @@ def read_program(exercise: Exercise, answer: Fn) -> Program:
                 bind(needed, scope[needed])
             elif hasattr(builtins, needed) and not (needed in _BUILTINS or "Error" in needed):
                 raise Unfit
-        definitions.append(node)
-        own = (part for part in ast.walk(node) if getattr(part, "end_lineno", None))
-        lines.update(dict.fromkeys(own, (id, text)))
+        definitions.append(rebuilt(node, partial(_with_origin, (id, text))))
 
     seen[own := getattr(answer, "__name__", "answer")] = answer
     define(own, answer)
-    if len(lines) > MOST_NODES:
+    if sum(hasattr(node, _ORIGIN) for d in definitions for node in ast.walk(d)) > MOST_NODES:
         raise Unfit
-    return Program(tuple(definitions), shared, data, lines)
+    return Program(tuple(definitions), shared, data)
+
+
+def _with_origin(origin: object, node: Any, copy: Any) -> Any:
+    return twin(copy, **{_ORIGIN: origin}) if getattr(node, "end_lineno", None) else copy
 
 
 def _without_annotations(node: Any, copy: Any) -> Any:

@@ -10,7 +10,12 @@ from numbers import Integral
 
 from grpo_helpers.checking.edits import Fn
 from grpo_helpers.checking.findings import Inquiry
-from grpo_helpers.checking.isolation import TimeLimiter, captured, standard_state
+from grpo_helpers.checking.isolation import (
+    TimeLimiter,
+    captured,
+    standard_state,
+    without_collection,
+)
 from grpo_helpers.checking.model import Check, Exercise
 from grpo_helpers.checking.observers import describe
 from grpo_helpers.checking.probing import Prober
@@ -108,7 +113,7 @@ def _explained(
             inquiry.diagnose(began)
         return [mistake.id for mistake, _ in inquiry.theory], inquiry.findings(trials)
 
-    with captured():
+    with captured(), without_collection():
         # Grading is kept quick, and nothing more is learnt about hidden inputs.
         if evidence and not hidden and "NBGRADER_EXECUTION" not in os.environ:
             try:

@@ -19,17 +19,22 @@ class Slip(Enum):
     TOO_DEEP = "is indented too far: it belongs after the block that it is in"
     TOO_SHALLOW = "is not indented far enough: it belongs inside the block above"
     NOT_RESET = "runs once, so its value carries over from one pass of a loop to the next"
+    ONCE = "runs once, and is needed on every pass of the loop"
     RESET = "runs on every pass of the loop, and should run once"
     OVERWRITES = "overwrites the value where it should build on it"
     ACCUMULATES = "builds on the old value where it should replace it"
     DISCARDED = "works out a value that is then thrown away"
+    NOT_RAISED = "returns the exception where it should raise it"
+    PAIR = "gives a pair of values and indices, where the values are meant"
+    ONE_SIDED = "limits the value on one side only"
     COMPARISON = "makes the wrong comparison"
     FUNCTION = "is not the right function here"
     BRACKETS = "is worked out in the wrong order: look at its brackets"
     OFF_BY_ONE = "is off by one"
+    SHIFTED = "starts counting at the wrong number"
+    ORDER = "has two things in the wrong order"
     SIGN = "has a wrong sign"
     OPERATOR = "has the wrong operator"
-    ORDER = "has two things in the wrong order"
     BACKWARDS = "runs in the wrong direction"
     FACTOR = "has a constant factor or term that does not belong"
     INVERTED = "is the opposite of what it should be"
@@ -44,6 +49,11 @@ class Slip(Enum):
     FIXED = "is a fixed number where a variable belongs"
     NO_INDEX = "takes all of an axis where one place is meant"
     OFFSET = "counts from the wrong place: it lacks an offset"
+    TIMES_ZERO = "masks by multiplying, and 0 times NaN or infinity is not 0"
+    TOO_MANY = "includes a first item that does not belong"
+    NOT_SHAPED = "does not have the shape that the statement asks for"
+    DTYPE = "does not have the dtype that the statement asks for"
+    TWICE = "applies a function that does not belong, here and at its next use"
     CONSTANT = "is the wrong value"
     VARIABLE = "is the wrong variable"
     EXTRA = "gives the wrong value, and a simpler expression would do"
@@ -54,12 +64,17 @@ class Slip(Enum):
 _LOSSY = {
     *(Slip.JUMP, Slip.NOT_RESET, Slip.RESET, Slip.ACCUMULATES, Slip.OPTION, Slip.GRADIENT),
     *(Slip.NO_STOP, Slip.EARLY, Slip.CONSTANT, Slip.VARIABLE, Slip.EXTRA, Slip.NEEDLESS),
-    Slip.MISSING,
+    *(Slip.MISSING, Slip.TOO_MANY, Slip.TWICE),
+}
+_SELDOM_RIGHT = {
+    *(Slip.VARIABLE, Slip.MISSING, Slip.IN_PLACE, Slip.GRADIENT, Slip.OFFSET, Slip.NEEDLESS),
+    *(Slip.SHAPE, Slip.EARLY, Slip.FIXED, Slip.INVERTED),
 }
 _STRUCTURAL = {
     *(Slip.DEFAULT, Slip.AXIS, Slip.NO_AXIS, Slip.DROPPED_AXIS, Slip.SHAPE, Slip.OFF_BY_ONE),
     *(Slip.TOO_DEEP, Slip.TOO_SHALLOW, Slip.OVERWRITES, Slip.DISCARDED, Slip.BACKWARDS),
-    *(Slip.IN_PLACE, Slip.COMPARISON),
+    *(Slip.IN_PLACE, Slip.COMPARISON, Slip.ONCE, Slip.NOT_RAISED, Slip.PAIR, Slip.SHIFTED),
+    *(Slip.TIMES_ZERO, Slip.NOT_SHAPED, Slip.DTYPE),
 }
 _SELECTING = words("min max any all zeros ones empty prod cumprod len isnan isinf isfinite")
 
@@ -73,6 +88,24 @@ class Mutation(NamedTuple):
     edits: Edits
     guards: bool = False
     """Whether the place is in the test of an early return, which can skip a faulty line."""
+
+    key: object = None
+    """The same for one change in each version of a program."""
+
+    @property
+    def position(self) -> tuple[object, ...]:
+        return tuple(map(vars(self.place).get, self.place._attributes))
+
+    @property
+    def is_likely(self) -> bool:
+        """A third of the changes are of the kinds that undo most slips."""
+        return self.slip not in _SELDOM_RIGHT
+
+    @property
+    def adds_a_step(self) -> bool:
+        """What is wrong with a new step is not the learner's mistake."""
+        is_name = isinstance(self.edits.get(self.place), ast.Name)
+        return self.slip in (Slip.UNUSED, Slip.MISSING) and not is_name
 
     @property
     def keeps_formula(self) -> bool:

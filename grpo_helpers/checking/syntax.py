@@ -4,6 +4,8 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
+_NESTED = list, ast.AST
+
 
 def make(kind: Any, *fields: Any, **named: Any) -> Any:
     """A node that can be compiled. It has no end, which tells it from the learner's."""
@@ -54,20 +56,30 @@ def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-def rebuilt(value: Any, visit: Callable[[Any, Any], Any]) -> Any:
-    """`visit(node, copy)` gives each node's replacement. What does not change is not copied."""
-    if isinstance(value, list):
-        items = [rebuilt(item, visit) for item in value]
-        if all(new is old for new, old in zip(items, value, strict=True)):
-            return value
+def rebuilt(tree: Any, visit: Callable[[Any, Any], Any]) -> Any:
+    """`visit(node, copy)` gives each node's replacement. What does not change is not copied.
+
+    A node that stands in several places is visited once.
+    """
+    done: dict[ast.AST, Any] = {}
+
+    def of_list(values: list[Any]) -> list[Any]:
+        items = [of_node(item) if isinstance(item, ast.AST) else item for item in values]
+        if items == values:
+            return values
         flat = [x for item in items for x in (item if isinstance(item, list) else [item])]
         return flat or [make(ast.Pass)]
-    if not isinstance(value, ast.AST):
-        return value
-    fields = {
-        field: new
-        for field in value._fields
-        if isinstance(old := getattr(value, field, None), list | ast.AST)
-        and (new := rebuilt(old, visit)) is not old
-    }
-    return visit(value, twin(value, **fields) if fields else value)
+
+    def of_node(node: ast.AST) -> Any:
+        if node not in done:
+            fields = {}
+            for field in () if isinstance(node, ast.Name | ast.Constant) else node._fields:
+                old = getattr(node, field, None)
+                if isinstance(old, _NESTED):
+                    new = of_list(old) if isinstance(old, list) else of_node(old)
+                    if new is not old:
+                        fields[field] = new
+            done[node] = visit(node, twin(node, **fields) if fields else node)
+        return done[node]
+
+    return of_list(tree) if isinstance(tree, list) else of_node(tree)

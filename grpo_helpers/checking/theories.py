@@ -31,6 +31,10 @@ def compatible(theory: Theory, suspect: Suspect) -> bool:
     )
 
 
+def can_be_made(theory: Theory) -> bool:
+    return all(compatible(theory[:at], theory[at]) for at in range(1, len(theory)))
+
+
 @lru_cache(maxsize=1024)
 def _implementation(reference: Fn, edits: tuple[Edit, ...]) -> Fn:
     return sum(sorted(edits, key=lambda edit: not edit.rewrites), Edit()).apply(reference)
@@ -64,7 +68,7 @@ class Predictor:
 
     def _predicted(self, theory: Theory, trial: Trial) -> CallResult:
         """Edits that clash, or that crash only together, are taken side by side."""
-        if all(compatible(theory[:at], theory[at]) for at in range(1, len(theory))):
+        if can_be_made(theory):
             self.calls += 1
             if (key := (theory, trial.check, id(trial.case))) not in self.runs:
                 self.runs[key] = self.run(theory, trial.check, trial.case), trial.case

@@ -48,7 +48,8 @@ class CallResult:
         numbers = np.concatenate([np.empty(0), *(p.ravel() for p in parts if p is not None)])
         if not np.isfinite(numbers).all():
             return NOT_FINITE
-        return next((f"all {n}" for n in (0, 1) if (np.abs(numbers - n) < 1e-9).all()), "")
+        low, high = (numbers.min(), numbers.max()) if numbers.size else (0, 0)
+        return next((f"all {n}" for n in (0, 1) if n - 1e-9 < low and high < n + 1e-9), "")
 
     @property
     def broken(self) -> bool:
@@ -103,6 +104,13 @@ def cases_of(check: Check, hidden_seed: int | None) -> list[Case]:
     return list(check.cases(np.random.default_rng([zlib.crc32(check.name.encode()), *seed])))
 
 
+@lru_cache(maxsize=128)
+def _by_position(exercise: Exercise, optional_too: bool) -> list[str]:
+    """The arguments that are passed by position."""
+    parameters = (p for p in exercise.signature.parameters.values() if p.kind != p.KEYWORD_ONLY)
+    return [p.name for p in parameters if optional_too or p.default is p.empty]
+
+
 def attempt(
     exercise: Exercise, fn: Fn, check: Check, case: Case, locate: bool = True
 ) -> CallResult:
@@ -114,11 +122,8 @@ def attempt(
 
     def call(**args: Any) -> Any:
         leading = []
-        for name, parameter in exercise.signature.parameters.items():
-            optional = parameter.default is not parameter.empty
-            if name not in args or parameter.kind is parameter.KEYWORD_ONLY:
-                break
-            if optional and not check.positional:
+        for name in _by_position(exercise, check.positional):
+            if name not in args:
                 break
             leading.append(args.pop(name))
         returned.clear()

@@ -9,6 +9,9 @@ from typing import Any
 
 import numpy as np
 
+FEW_NUMBERS = 100
+"""Up to so many, a loop in Python is quicker than NumPy."""
+
 
 def is_tensor(value: object) -> bool:
     """Torch is never imported here: if nobody has loaded it, nothing is a tensor."""
@@ -18,7 +21,7 @@ def is_tensor(value: object) -> bool:
 
 def fresh(value: Any) -> Any:
     """A copy that an answer may damage."""
-    if type(value) in (float, int, str):
+    if type(value) in (float, int, str, bool) or value is None:
         return value
     if type(value) is dict:
         return {key: fresh(item) for key, item in value.items()}
@@ -46,8 +49,10 @@ def like(model: Any, array: np.ndarray) -> Any:
 
 def plain(value: Any) -> Any:
     """Numbers in any container as float64 arrays, so that a value is judged apart from its type."""
+    if type(value) is float or (type(value) is np.ndarray and value.dtype.kind in "biuf"):
+        return np.array(value, dtype=np.float64)
     if is_tensor(value):
-        return value.detach().cpu().double().numpy().copy()
+        return value.double().numpy(force=True).copy()
     if isinstance(value, Real | np.bool_) or (
         isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
     ):
@@ -70,10 +75,12 @@ def same(a: Any, b: Any, rtol: float = 0, atol: float = 0) -> bool:
     if type(a) is not type(b):
         return False
     if isinstance(a, np.ndarray):
-        if a.shape == b.shape == ():  # Most results are one number, and NumPy is slow on those.
-            x, y = float(a), float(b)
-            return x == y or abs(x - y) <= atol + rtol * abs(x) < math.inf or (x != x and y != y)
-        return a.shape == b.shape and bool(close(a, b, rtol, atol).all())
+        if a.shape != b.shape or a.size > FEW_NUMBERS:
+            return a.shape == b.shape and bool(close(a, b, rtol, atol).all())
+        for x, y in zip(a.ravel().tolist(), b.ravel().tolist(), strict=True):
+            if not (x == y or abs(x - y) <= atol + rtol * abs(x) < math.inf or (x != x and y != y)):
+                return False
+        return True
     if isinstance(a, dict):
         return a.keys() == b.keys() and all(same(a[key], b[key], rtol, atol) for key in a)
     if isinstance(a, tuple):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from grpo_helpers import evaluate, exercises
-from grpo_helpers.checking import limits, repairs
+from grpo_helpers.checking import limits, workbench
 from grpo_helpers.checking.files import load_answer
 from grpo_helpers.checking.programs import Unfit, read_program
 from grpo_helpers.checking.runner import judge
@@ -82,7 +82,7 @@ def test_a_known_mistake_that_a_change_makes_is_not_the_learners(name, source):
 @pytest.mark.parametrize("calls", [30, 100, 300, 1000])
 @pytest.mark.slow
 def test_a_search_that_is_cut_short_names_no_innocent_line(calls, monkeypatch):
-    monkeypatch.setattr(repairs, "MOST_CALLS", calls)
+    monkeypatch.setattr(workbench, "MOST_CALLS", calls)
     answer = with_slips("grpo_loss", "(ratio * valid).sum() => ratio.sum()")
     assert lines_named(evaluate("grpo_loss", answer.load())) <= answer.changed_lines
 

@@ -1,0 +1,95 @@
+"""An answer after some repairs, and the rules that keep a repair from being a guess."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+from grpo_helpers.checking.closeness import closeness
+from grpo_helpers.checking.diagnosis import MOST_MISTAKES
+from grpo_helpers.checking.evidence import Evidence
+from grpo_helpers.checking.programs import Program
+from grpo_helpers.checking.slips import Mutation
+from grpo_helpers.checking.theories import Suspect, Theory
+from grpo_helpers.checking.trials import Trial
+
+
+@dataclass(frozen=True, eq=False)
+class Version:
+    """The answer after some repairs, with its trials and the known mistakes that it still makes."""
+
+    program: Program
+    repairs: tuple[Mutation, ...]
+    evidence: Evidence
+    theory: Theory
+    is_sound: bool = True
+    """Whether each repair leaves the formula as it is, or brings about more of the right steps."""
+
+    @cached_property
+    def left(self) -> list[Trial]:
+        return self.evidence.open(self.theory)
+
+    @property
+    def rank(self) -> tuple[int, ...]:
+        """Of two accounts of one length, known mistakes are better: they say why."""
+        causes = len(self.repairs) + len(self.theory)
+        return len(self.left), causes, self.program.unread, len(self.repairs)
+
+    @cached_property
+    def distance(self) -> float:
+        """How far the open failures are from what the theory gives, in all."""
+        predict = partial(self.evidence.predict, self.theory)
+        return sum(1 - closeness(trial.got, predict(trial), trial.check) for trial in self.left)
+
+    def drops_a_variable(self, start: "Version") -> bool:
+        return self.program.drops_a_variable(start.program, self.repairs)
+
+    def adds(self, suspect: Suspect, start: "Version") -> bool:
+        return all(suspect[0] is not mistake for mistake, _ in start.theory)
+
+    def without_doubtful(self, start: "Version") -> "Version":
+        """A change may make a known mistake itself: reset a sum, and only the last term is left.
+
+        So a mistake that shows only after changes needs sound ones, and a result that few
+        functions share. Otherwise it stays open for a further change.
+        """
+
+        def is_firm(suspect: Suspect) -> bool:
+            if not self.adds(suspect, start):
+                return True
+            grounds = self.evidence.grounds(self.theory, suspect) if self.is_sound else ()
+            return any(trial.is_fingerprint or trial.expected.in_words for trial in grounds)
+
+        firm = tuple(filter(is_firm, self.theory))
+        return self if firm == self.theory else replace(self, theory=firm)
+
+    def is_credible(self, start: "Version") -> bool:
+        """Cases come right by chance too, so a repair that leaves some open has to show more."""
+        if len(self.repairs) + len(self.theory) > MOST_MISTAKES:
+            return False
+        if self.theory and any(repair.guards for repair in self.repairs):
+            return False
+        if self.drops_a_variable(start):
+            return len(self.repairs) == 1 and not (self.left or self.theory)
+        if not self.left:
+            return True
+        if any(self.adds(suspect, start) for suspect in self.theory) or len(self.repairs) > 1:
+            return False
+        pairs = list(zip(start.evidence.trials, self.evidence.trials, strict=True))
+        gained = [new for old, new in pairs if old in start.left and new not in self.left]
+        harmless = all(new.passed for old, new in pairs if old.passed)
+        telling = any(trial.is_fingerprint and trial.original for trial in gained)
+        return harmless and telling and self.repairs[0].is_lossless
+
+    def sentences(self) -> list[str]:
+        """Where each repair is and of what kind, and what was tested. Never the changed code."""
+        ordered = sorted(self.repairs, key=lambda repair: vars(repair.place)["lineno"])
+        found = [f"{self.program.cited(repair.place)} {repair.slip.value}." for repair in ordered]
+        changed = "that changed" if len(found) == 1 else "those places changed"
+        if self.left:
+            effect = "more cases come right and none goes wrong, but something else is left"
+        elif self.theory:
+            effect = (
+                f"the other cause{'s account' if self.theory[1:] else ' accounts'} for the rest"
+            )
+        else:
+            effect = "every check passes"
+        return [*found[:-1], f"{found[-1]} With {changed}, {effect}."]
