@@ -374,7 +374,7 @@ def _of_value(node: ast.expr, parent: ast.AST, context: Context) -> Found:
     is_operand = isinstance(parent, ast.BinOp | ast.Compare)
     if is_divisor or is_bound or is_index or is_whole:
         for operator in (ast.Add, ast.Sub):
-            slip = Slip.MISSING if is_whole else Slip.OFF_BY_ONE
+            slip = Slip.MISSING if is_whole else Slip.COUNT if is_divisor else Slip.OFF_BY_ONE
             yield slip, binary(node, operator, literal(1))
     if isinstance(node, ast.Name) and getattr(parent, "slice", None) is node:
         offsets = (other for other in context.known_at(node) if other != node.id)

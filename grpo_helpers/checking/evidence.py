@@ -5,15 +5,7 @@ from functools import cache
 
 from grpo_helpers.checking.model import Check, Exercise
 from grpo_helpers.checking.observers import kind, stands_alone
-from grpo_helpers.checking.theories import (
-    Predictor,
-    Runs,
-    Suspect,
-    Theory,
-    can_be_made,
-    compatible,
-    without,
-)
+from grpo_helpers.checking.theories import Predictor, Runs, Suspect, Theory, can_be_made, without
 from grpo_helpers.checking.trials import Trial
 
 
@@ -35,7 +27,6 @@ class Evidence(Predictor):
 
     def add(self, trials: Sequence[Trial]) -> None:
         self.trials += trials
-        self._hardest = sorted(self.trials, key=lambda trial: trial.passed)
         self._left.clear()
         for trial in trials:
             self._by_check.setdefault(trial.check.name, []).append(trial)
@@ -121,32 +112,47 @@ class Evidence(Predictor):
             return theory
         return self.supported(without(theory, doubtful))
 
-    def fits(self, theory: Theory) -> bool:
-        """Whether the theory gives what the answer gives, in every trial."""
-        misfit = next((trial for trial in self._hardest if not self.explains(theory, trial)), None)
-        if misfit:
-            self._hardest.insert(0, self._hardest.pop(self._hardest.index(misfit)))
-        return misfit is None
+    def beyond_doubt(self, theory: Theory) -> Theory:
+        """The last word on a theory, which is too dear for each step of a search.
+
+        Beside one fault, two others may look alike. Then neither is named. And where three
+        mistakes leave failures open, round numbers that agree have most likely done so by chance.
+        """
+        left = self.open(theory)
+        if len(theory) == 1 and not left:
+            return theory
+        firm = [suspect for suspect in theory if not self._has_double(theory, suspect)]
+        if left and len(theory) > 2:
+            grounds = {suspect: self.grounds(theory, suspect) for suspect in firm}
+            firm = [s for s in firm if any(t.is_fingerprint or t.got.in_words for t in grounds[s])]
+        return tuple(firm)
+
+    def _has_double(self, theory: Theory, suspect: Suspect) -> bool:
+        """Whether another mistake in its place would explain all that the theory does."""
+        rest = without(theory, suspect)
+        trials = [trial for trial in self.trials if self.explains(theory, trial)]
+        own = [t for t in self.unexplained(rest) if t in trials]
+        trials.sort(key=lambda trial: trial not in own)
+        for other in (s for s in self.suspects_for(rest) if own and s[0] is not suspect[0]):
+            misfit = next((t for t in trials if not self.explains((*rest, other), t)), None)
+            if misfit is None:
+                return True
+            trials.insert(0, trials.pop(trials.index(misfit)))  # It will refute others too.
+        return False
 
     def _is_the_only_account(self, theory: Theory) -> bool:
         """Mistakes may hide each other on their own checks. Then all the trials have to speak."""
 
         def is_needed(suspect: Suspect) -> bool:
-            rest = without(theory, suspect)
             telling = (t for t in self.trials if not (t.passed or t.got.broken))
-            return any(not self.explains(rest, trial) for trial in telling)
-
-        def has_rival(suspect: Suspect) -> bool:
-            rest = without(theory, suspect)
-            others = (s for s in self.suspects if s[0] is not suspect[0] and compatible(rest, s))
-            return any(self.fits((*rest, other)) for other in others)
+            return any(not self.explains(without(theory, suspect), trial) for trial in telling)
 
         return (
             len(theory) > 1
             and can_be_made(theory)
-            and self.fits(theory)
+            and all(self.explains(theory, t) for t in sorted(self.trials, key=lambda t: t.passed))
             and all(map(is_needed, theory))
-            and not any(map(has_rival, theory))
+            and not any(self._has_double(theory, suspect) for suspect in theory)
         )
 
     def _spellings(self, theory: Theory) -> list[Theory]:

@@ -48,7 +48,7 @@ class Inquiry:
     def diagnose(self, began: float) -> None:
         """From the cheapest search to the dearest, until a theory or a relation explains all."""
         evidence, budget = self.evidence, self.exercise.search_budget
-        self.theory = diagnose(evidence, budget // 2, SearchStep.SINGLE)
+        self.theory = diagnose(evidence, budget if self.prober else budget // 2, SearchStep.SINGLE)
         if self.prober and (slices := list(self._slices(self.prober))):
             evidence.add(slices)
             self.theory = diagnose(
@@ -62,6 +62,7 @@ class Inquiry:
             self.theory = related
         if self.prober:
             self.theory = self._without_sums_of_slips()
+        self.theory = evidence.beyond_doubt(self.theory)
         self.theory += by_elimination(evidence, self.theory)
         if self.prober and evidence.open(self.theory):
             found = repaired(self.prober, evidence, self.theory, began)
@@ -71,10 +72,11 @@ class Inquiry:
             self.theory = (*self.repaired.theory, *seen)[:MOST_MISTAKES]
 
     def _only_restates(self, found: Version) -> bool:
-        """Whether repairs stand in for `sole` mistakes, whose numbers no theory has to give."""
-        dropped = [suspect for suspect in self.theory if suspect not in found.theory]
-        is_no_more = len(found.repairs) + len(found.theory) <= len(self.theory)
-        return is_no_more and all(mistake.sole for mistake, _ in dropped)
+        """Whether repairs stand in for mistakes whose spelling differs only in the last digits."""
+        evidence, theory = self.evidence, self.theory
+        results = ((evidence.predict(theory, t), t.got) for t in evidence.open(theory))
+        is_near = all(a.error == b.error and same(a.value, b.value, 1e-5, 1e-6) for a, b in results)
+        return is_near and len(found.repairs) + len(found.theory) <= len(theory)
 
     def _is_seen(self, suspect: Suspect) -> bool:
         grounds = self.evidence.grounds(self.theory, suspect)

@@ -92,7 +92,7 @@ class Screening:
     def _lead(self, run: Run, theory: Theory, most_loss: float) -> Lead | None:
         version, loss = self.version, 0.0
         gain, keeps_all = self._gain(run)
-        advances = gain > 0 and keeps_all and not run.change.adds_a_step
+        advances = gain > 0 and keeps_all and run.change.only_rearranges
         is_sound = version.is_sound and (run.change.keeps_formula or advances)
         if not (is_sound or set(theory) <= set(version.theory)):
             return None

@@ -135,6 +135,8 @@ class _Search:
         has_room = len(repairs) + len(theory) < MOST_MISTAKES
         if lead.is_sound and has_room and evidence.open(theory) and not self.bench.is_late():
             theory = diagnose(evidence, exercise.search_budget // 16, SearchStep.SINGLE, theory)
+        if set(theory) - set(version.theory):
+            theory = evidence.beyond_doubt(theory)
         theory += by_elimination(evidence, theory)
         program = version.program.changed(lead.run.change)
         grown = Version(program, repairs, evidence, theory, lead.is_sound)

@@ -31,6 +31,7 @@ class Slip(Enum):
     FUNCTION = "is not the right function here"
     BRACKETS = "is worked out in the wrong order: look at its brackets"
     OFF_BY_ONE = "is off by one"
+    COUNT = "is off by one as a divisor"
     SHIFTED = "starts counting at the wrong number"
     ORDER = "has two things in the wrong order"
     SIGN = "has a wrong sign"
@@ -71,10 +72,18 @@ _SELDOM_RIGHT = {
     *(Slip.SHAPE, Slip.EARLY, Slip.FIXED, Slip.INVERTED),
 }
 _STRUCTURAL = {
-    *(Slip.DEFAULT, Slip.AXIS, Slip.NO_AXIS, Slip.DROPPED_AXIS, Slip.SHAPE, Slip.OFF_BY_ONE),
+    *(Slip.DEFAULT, Slip.NO_AXIS, Slip.DROPPED_AXIS, Slip.SHAPE, Slip.OFF_BY_ONE),
     *(Slip.TOO_DEEP, Slip.TOO_SHALLOW, Slip.OVERWRITES, Slip.DISCARDED, Slip.BACKWARDS),
     *(Slip.IN_PLACE, Slip.COMPARISON, Slip.ONCE, Slip.NOT_RAISED, Slip.PAIR, Slip.SHIFTED),
     *(Slip.TIMES_ZERO, Slip.NOT_SHAPED, Slip.DTYPE),
+}
+_ADDING_OR_DROPPING = {
+    Slip.UNUSED,
+    Slip.MISSING,
+    Slip.INVERTED,
+    Slip.SIGN,
+    Slip.EXTRA,
+    Slip.NEEDLESS,
 }
 _SELECTING = words("min max any all zeros ones empty prod cumprod len isnan isinf isfinite")
 
@@ -102,10 +111,10 @@ class Mutation(NamedTuple):
         return self.slip not in _SELDOM_RIGHT
 
     @property
-    def adds_a_step(self) -> bool:
-        """What is wrong with a new step is not the learner's mistake."""
-        is_name = isinstance(self.edits.get(self.place), ast.Name)
-        return self.slip in (Slip.UNUSED, Slip.MISSING) and not is_name
+    def only_rearranges(self) -> bool:
+        """Whether no step is added or taken away, so that what is left wrong is the learner's."""
+        is_name = isinstance(self.place, ast.Name) and type(self.edits.get(self.place)) is ast.Name
+        return is_name or self.slip not in _ADDING_OR_DROPPING
 
     @property
     def keeps_formula(self) -> bool:

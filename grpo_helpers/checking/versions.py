@@ -69,15 +69,21 @@ class Version:
             return False
         if self.drops_a_variable(start):
             return len(self.repairs) == 1 and not (self.left or self.theory)
-        if not self.left:
-            return True
-        if any(self.adds(suspect, start) for suspect in self.theory) or len(self.repairs) > 1:
-            return False
         pairs = list(zip(start.evidence.trials, self.evidence.trials, strict=True))
         gained = [new for old, new in pairs if old in start.left and new not in self.left]
+        if not self.left:
+            return not self.theory or any(map(self._tells, gained))
+        if any(self.adds(suspect, start) for suspect in self.theory) or len(self.repairs) > 1:
+            return False
         harmless = all(new.passed for old, new in pairs if old.passed)
         telling = any(trial.is_fingerprint and trial.original for trial in gained)
         return harmless and telling and self.repairs[0].is_lossless
+
+    def _tells(self, trial: Trial) -> bool:
+        """A change may only make the answer go wrong in the way that a theory does."""
+        is_right = trial.passed and not trial.got.broken
+        is_exact = is_right or trial.is_fingerprint or trial.expected.in_words
+        return is_exact and self.evidence.explains(self.theory, trial)
 
     def sentences(self) -> list[str]:
         """Where each repair is and of what kind, and what was tested. Never the changed code."""

@@ -85,6 +85,14 @@ def _entries(name: str) -> Iterator[tuple[Answer, list[str]]]:
         yield Answer(*head.split("\n", 1)), slips
 
 
+def _compiles(source: str) -> bool:
+    try:
+        compile(source, "answer.py", "exec")
+    except SyntaxError:
+        return False
+    return True
+
+
 def right_answers(name: str) -> list[Answer]:
     return [answer for answer, _ in _entries(name)]
 
@@ -106,7 +114,8 @@ def wrong_answers(name: str, slips: int = 1, each: int = 3) -> list[Answer]:
             ]
             for at in chosen:
                 answer = answer and answer.with_slip(lines[at])
-            if answer and sum(map(len, touched)) == len(set().union(*touched)):
+            apart = sum(map(len, touched)) == len(set().union(*touched))
+            if answer and apart and _compiles(answer.source):
                 made[answer.source] = answer
         found += list(made.values())[:each]
     return found
