@@ -209,6 +209,8 @@ def _of_constant(node: ast.expr, parent: ast.AST, context: Context) -> Found:
     if isinstance(parent, ast.Subscript) and getattr(parent.value, "attr", "") == "shape":
         yield from ((Slip.AXIS, literal(axis)) for axis in (0, 1, -1) if axis != value)
         return
+    if isinstance(parent, ast.Return) and isinstance(value, str) and value in context.constants:
+        return  # It is one of the results, and what is wrong is when it is given.
     others: Sequence[object] = [c for c in context.constants if type(c) is type(value)]
     if isinstance(value, bool):
         yield (

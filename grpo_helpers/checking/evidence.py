@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 
-from grpo_helpers.checking.model import Check, Exercise
+from grpo_helpers.checking.model import Exercise
 from grpo_helpers.checking.observers import kind, stands_alone
 from grpo_helpers.checking.theories import Predictor, Runs, Suspect, Theory, can_be_made, without
 from grpo_helpers.checking.trials import Trial
@@ -128,17 +128,20 @@ class Evidence(Predictor):
         return tuple(firm)
 
     def _has_double(self, theory: Theory, suspect: Suspect) -> bool:
-        """Whether another mistake in its place would explain all that the theory does."""
+        """Whether another mistake in its place would explain its check, and as much in all."""
         rest = without(theory, suspect)
-        trials = [trial for trial in self.trials if self.explains(theory, trial)]
-        own = [t for t in self.unexplained(rest) if t in trials]
-        trials.sort(key=lambda trial: trial not in own)
-        for other in (s for s in self.suspects_for(rest) if own and s[0] is not suspect[0]):
-            misfit = next((t for t in trials if not self.explains((*rest, other), t)), None)
-            if misfit is None:
+        gained = [trial for trial in self.unexplained(rest) if self.explains(theory, trial)]
+        needed = [*(self.grounds(theory, suspect) or gained)]
+        for other in self.suspects_for(rest) if needed else ():
+            rival = (*rest, other)
+            if other[0] is suspect[0] or not all(self.explains(rival, t) for t in needed):
+                continue
+            if self._misses(rival) <= self._misses(theory):
                 return True
-            trials.insert(0, trials.pop(trials.index(misfit)))  # It will refute others too.
         return False
+
+    def _misses(self, theory: Theory) -> int:
+        return sum(not self.explains(theory, trial) for trial in self.trials)
 
     def _is_the_only_account(self, theory: Theory) -> bool:
         """Mistakes may hide each other on their own checks. Then all the trials have to speak."""
@@ -186,7 +189,7 @@ class Evidence(Predictor):
             t for t in self.unexplained(rest) if t.check.observe is own.observe and t not in left
         )
         if any(t.is_fingerprint for t in (*grounds, *(gained if own.part == "values" else ()))):
-            if unknown and own.part == "edges" and not self._is_ever_right(theory, own):
+            if unknown and own.part == "edges" and not self._is_ever_right(theory, grounds[0]):
                 return False  # What spoils every ordinary input would have spoilt this one.
             return not (unknown and self._has_rival(rest, suspect, grounds))
         in_words = all(isinstance(trial.got.value, str) for trial in grounds)
@@ -216,9 +219,11 @@ class Evidence(Predictor):
         others = [s for s in theory if s is suspect or s[0].check is not suspect[0].check]
         return self.explains((suspect,) if trial.got.broken else tuple(others), trial)
 
-    def _is_ever_right(self, theory: Theory, own: Check) -> bool:
+    def _is_ever_right(self, theory: Theory, edge: Trial) -> bool:
+        """On an ordinary input that is observed in the same way, and has no other options."""
         ordinary = (t for t in self.trials if t.check.part == "values" and t.is_drawn)
-        return any(t.check.observe is own.observe and self.explains(theory, t) for t in ordinary)
+        alike = (t for t in ordinary if t.check.observe is edge.check.observe)
+        return any(t.case.keys() <= edge.case.keys() and self.explains(theory, t) for t in alike)
 
     def _holds_on_a_kind(self, theory: Theory, grounds: Sequence[Trial]) -> bool:
         """Where another fault hides a mistake, the theory has to explain a whole kind of input.

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from grpo_helpers.checking.closeness import closeness
 from grpo_helpers.checking.diagnosis import MOST_MISTAKES
 from grpo_helpers.checking.evidence import Evidence
+from grpo_helpers.checking.observers import stands_alone
 from grpo_helpers.checking.programs import Program
 from grpo_helpers.checking.slips import Mutation
 from grpo_helpers.checking.theories import Suspect, Theory
@@ -70,20 +71,21 @@ class Version:
         if self.drops_a_variable(start):
             return len(self.repairs) == 1 and not (self.left or self.theory)
         pairs = list(zip(start.evidence.trials, self.evidence.trials, strict=True))
-        gained = [new for old, new in pairs if old in start.left and new not in self.left]
+        gained = [(old, new) for old, new in pairs if old in start.left and new not in self.left]
         if not self.left:
-            return not self.theory or any(map(self._tells, gained))
+            return not self.theory or any(self._tells(*pair) for pair in gained)
         if any(self.adds(suspect, start) for suspect in self.theory) or len(self.repairs) > 1:
             return False
         harmless = all(new.passed for old, new in pairs if old.passed)
-        telling = any(trial.is_fingerprint and trial.original for trial in gained)
+        telling = any(trial.is_fingerprint and trial.original for _, trial in gained)
         return harmless and telling and self.repairs[0].is_lossless
 
-    def _tells(self, trial: Trial) -> bool:
-        """A change may only make the answer go wrong in the way that a theory does."""
-        is_right = trial.passed and not trial.got.broken
-        is_exact = is_right or trial.is_fingerprint or trial.expected.in_words
-        return is_exact and self.evidence.explains(self.theory, trial)
+    def _tells(self, old: Trial, new: Trial) -> bool:
+        """A change may do no more than make the answer go wrong in the way that a theory does."""
+        if old.got.error and old.expected.in_words and not stands_alone(old.check.observe):
+            return False  # A crash says nothing about the clause that it hit.
+        is_exact = (new.passed and not new.got.broken) or new.is_fingerprint
+        return is_exact and self.evidence.explains(self.theory, new)
 
     def sentences(self) -> list[str]:
         """Where each repair is and of what kind, and what was tested. Never the changed code."""

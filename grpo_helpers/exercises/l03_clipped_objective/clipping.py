@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from grpo_helpers.exercises.kit import Check, Mistake, defaults, fixing, swap
+from grpo_helpers.exercises.kit import Check, Mistake, defaults, fixing, swap, through
 
 
 def lib(values: Any) -> Any:
@@ -20,10 +20,9 @@ def off_the_bounds(ratio: np.ndarray, low: float, high: float) -> bool:
 
 
 def _clip_product(fn: Any) -> Any:
-    """Hands `clipped`'s range on to `pessimistic`, in place of the clipped ratio."""
-    return swap(
-        clipped=lambda ratio, c: c,
-        pessimistic=lambda ratio, c, a: fn(ratio * a, (ratio * a).clip(1 - c, 1 + c)),
+    """Hands the clip itself on to `pessimistic`, in place of the clipped ratio."""
+    return through(clipped=lambda step, _, c: lambda values: step(values, c)) + swap(
+        pessimistic=lambda ratio, clip, a: fn(ratio * a, clip(ratio * a))
     )
 
 
@@ -66,6 +65,11 @@ def clipping_mistakes(clip: Check, given: Check, default: Check) -> list[Mistake
             _clip_product(lambda plain, clipped: lib(plain).minimum(plain, clipped)),
             _clip_product(lambda plain, clipped: clipped),
         ),
-        Mistake("clip_eps_ignored", given, fixing(clip_eps=0.2)),
+        Mistake(
+            "clip_eps_ignored",
+            given,
+            fixing(clip_eps=0.2),
+            through(clipped=lambda step, ratio, _: step(ratio, 0.2)),
+        ),
         Mistake("clip_eps_default", default, *(defaults(clip_eps=c) for c in (0.1, 0.28, 0.3))),
     ]

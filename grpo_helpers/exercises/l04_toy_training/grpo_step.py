@@ -1,5 +1,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -157,6 +158,14 @@ def _resampling(fn: Fn, args: Case) -> Any:
     return [fn(**args | {"updates": 1}) for _ in range(args["updates"])][-1]
 
 
+def _stepping_last(fn: Fn, args: Case) -> Any:
+    optimizer = args["optimizer"]
+    waiting = SimpleNamespace(zero_grad=optimizer.zero_grad, step=lambda: None)
+    metrics = fn(**args | {"optimizer": waiting})
+    optimizer.step()
+    return metrics
+
+
 def _reporting(choose: Fn) -> Edit:
     """The loss and statistics reported are `choose` of those of all updates."""
 
@@ -218,7 +227,7 @@ EXERCISE = Exercise(
     [
         Mistake("samples_from_reference", SAMPLING, around(_from_reference)),
         Mistake("new_rollout_each_update", SAMPLING, around(_resampling)),
-        Mistake("one_update", STEPS, fixing(updates=1), fixing(updates=2)),
+        Mistake("one_update", STEPS, fixing(updates=1), fixing(updates=2), around(_stepping_last)),
         Mistake(
             "updates_off_by_one",
             STEPS,
