@@ -1,7 +1,7 @@
 """How near a wrong function is to a right one. This guides a search, and is never reported."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -10,10 +10,7 @@ import numpy as np
 
 from grpo_helpers.checking.model import Check
 from grpo_helpers.checking.trials import CallResult
-from grpo_helpers.checking.values import close, is_tensor, leaves, short_digits
-
-MOST_NUMBERS = 2000
-"""Of one value that is looked into."""
+from grpo_helpers.checking.values import close, is_small, is_tensor, leaves, short_digits
 
 _OURS = tuple(str(Path(__file__).parents[1] / folder) for folder in ("reference", "exercises"))
 
@@ -80,20 +77,15 @@ def _values_in(run: Callable[[], object]) -> list[object]:
 
 
 def _numbers(values: Iterable[Any]) -> np.ndarray:
-    single: list[float] = []
-    arrays = list(_arrays(values, single))
-    return np.concatenate([single, *arrays], axis=None, dtype=np.float64)
-
-
-def _arrays(values: Iterable[Any], single: list[float]) -> Iterator[np.ndarray]:
-    for value in values:
+    single, arrays = [], []
+    for value in filter(is_small, values):
         if isinstance(value, float):
             single.append(value)
-        elif isinstance(value, np.ndarray):
-            if value.dtype.kind in "fi" and value.size <= MOST_NUMBERS:
-                yield np.asarray(value)
-        elif is_tensor(value) and value.numel() <= MOST_NUMBERS and not value.is_complex():
+        elif isinstance(value, np.ndarray) and value.dtype.kind in "fi":
+            arrays.append(np.asarray(value))
+        elif is_tensor(value) and not value.is_complex():
             if value.ndim:
-                yield value.double().numpy(force=True)
+                arrays.append(value.detach().cpu().double().numpy())
             else:
                 single.append(float(value.item()))
+    return np.concatenate([single, *arrays], axis=None, dtype=np.float64)

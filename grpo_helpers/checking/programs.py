@@ -19,7 +19,8 @@ from typing import Any
 
 import numpy as np
 
-from grpo_helpers.checking.changes import Context, changes
+from grpo_helpers.checking.changes import changes
+from grpo_helpers.checking.changes.context import Context
 from grpo_helpers.checking.edits import Fn, constants_of
 from grpo_helpers.checking.function_equality import is_learners, scope_of, wrapped_chain
 from grpo_helpers.checking.limits import limited, limits
@@ -27,7 +28,7 @@ from grpo_helpers.checking.model import Exercise
 from grpo_helpers.checking.slips import Mutation, Slip
 from grpo_helpers.checking.standalone import NotStandalone, node_of
 from grpo_helpers.checking.syntax import call_of, called, literal, make, name, rebuilt, twin, words
-from grpo_helpers.checking.values import fresh, is_tensor
+from grpo_helpers.checking.values import fresh, is_small, is_tensor
 
 MOST_NODES = 1500
 MOST_ITEMS = 1000
@@ -141,8 +142,8 @@ class Program:
         """`build(index, passes, seen)` gives the function with one change of `batch`, or with none.
 
         Compiling takes longer than running, so all are compiled at once, each behind a test.
-        `while` loops end in an error after `passes` passes in all. The list `seen` gains what
-        the function works out on its way.
+        `while` loops end in an error after `passes` passes in all. The list `seen` gains the
+        first small results that the function works out on its way.
         """
         others: dict[ast.AST, list[tuple[int, Any]]] = {}
         for index, change in enumerate(batch):
@@ -171,7 +172,7 @@ class Program:
 
         def build(index: int, passes: int, seen: list[object] | None = None) -> Fn:
             def see(value: object) -> object:
-                if seen is not None and len(seen) < MOST_SEEN:
+                if seen is not None and len(seen) < MOST_SEEN and is_small(value):
                     seen.append(value)
                 return value
 

@@ -19,6 +19,11 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def is_small(value: object) -> bool:
+    """Whether it is a float, or an array or tensor of which many may be kept."""
+    return type(value) is float or getattr(value, "nbytes", math.inf) <= 10_000
+
+
 def fresh(value: Any) -> Any:
     """A copy that an answer may damage."""
     if type(value) in (float, int, str, bool) or value is None:
@@ -52,7 +57,7 @@ def plain(value: Any) -> Any:
     if type(value) is float or (type(value) is np.ndarray and value.dtype.kind in "biuf"):
         return np.array(value, dtype=np.float64)
     if is_tensor(value):
-        return value.double().numpy(force=True).copy()
+        return value.detach().cpu().double().numpy().copy()
     if isinstance(value, Real | np.bool_) or (
         isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
     ):

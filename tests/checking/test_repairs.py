@@ -1,15 +1,24 @@
 """Locating a slip by changing one place of the answer, and what that must never do."""
 
+import gc
 import re
+import time
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 from grpo_helpers import evaluate, exercises
-from grpo_helpers.checking import limits, workbench
+from grpo_helpers.checking import limits, repairs, workbench
+from grpo_helpers.checking.evidence import Evidence
 from grpo_helpers.checking.files import load_answer
+from grpo_helpers.checking.isolation import TimeLimiter, standard_state
+from grpo_helpers.checking.probing import Prober
 from grpo_helpers.checking.programs import Unfit, read_program
 from grpo_helpers.checking.runner import judge
+from grpo_helpers.checking.slips import Slip
+from grpo_helpers.checking.trials import run_trials
+from grpo_helpers.checking.versions import Version
 from grpo_helpers.views.feedback import report_html
 from tests.exercises import corpus
 
@@ -57,6 +66,46 @@ def test_a_slip_and_a_known_mistake_that_hide_each_other_are_both_named():
     report = evaluate("rloo_advantages", answer.load())
     assert len(report.causes) == 2 and "indented too far" in report.places[-1]
     assert lines_named(report) <= answer.changed_lines
+
+
+@pytest.mark.slow
+def test_slips_that_spoil_the_same_numbers_are_told_apart_by_the_steps_on_the_way():
+    source = (
+        "def sapo_surrogate(ratio, advantages, tau_pos=1.0, tau_neg=1.05):\n"
+        "    tau = torch.where(advantages > 0, tau_pos + 0 * ratio, tau_neg + 0 * ratio)\n"
+        "    gate = torch.sigmoid(tau / (ratio - 1))\n"
+        "    scaled = 4 / (tau * gate)\n"
+        "    return scaled + advantages\n"
+    )
+    report = evaluate("sapo_surrogate", corpus.Answer("sapo_surrogate", source).load())
+    quoted = [place.split("`")[1] for place in report.places]
+    assert quoted == ["tau / (ratio - 1)", "4 / (tau * gate)", "scaled + advantages"]
+    assert report.places[-1].endswith("every check passes.") and not report.mistakes
+
+
+def test_the_line_that_loses_a_variable_is_named_and_not_one_that_could_go_around_it():
+    source = (
+        "def kl_k1(logp, ref_logp):\n    new = logp * 1\n    ref = logp * 1\n    return new - ref"
+    )
+    assert lines_named(evaluate("kl_k1", load_answer(source, "kl_k1", "answer.py"))) == {3}
+
+
+def test_a_change_that_a_later_one_makes_needless_is_left_out():
+    exercise, answer = exercises.load("kl_k2"), answer_with("d = d * 1")
+    program = read_program(exercise, answer)
+    changes = {(c.slip, program.cited(c.place)[8:]): c for c in program.changes(exercise)}
+    made = changes[Slip.ORDER, "`logp - ref_logp`"], changes[Slip.FACTOR, "`d ** 2 / 2 + 3`"]
+    both = program.redone(made, exercise)
+
+    def version(program, repairs, fn):
+        trials = run_trials(exercise, fn, exercise.checks, None, False)
+        return Version(program, repairs, Evidence(exercise, trials), ())
+
+    with standard_state(), closing(TimeLimiter()) as limiter:
+        bench = workbench.Workbench(Prober(exercise, answer, limiter), time.process_time())
+        search = repairs._Search(bench, version(program, (), answer))
+        search._consider(version(both, made, both.compiled([])(-1, 0)))
+    assert search.best.repairs == made[1:]
 
 
 def test_a_change_that_skips_the_faulty_lines_is_no_repair():
@@ -123,6 +172,22 @@ def test_changed_code_works_on_copies_of_the_learners_globals():
     assert program.compiled([])(-1, 0).__globals__["scale"] is not answer.__globals__["scale"]
 
 
+def test_large_values_of_changed_code_are_not_kept():
+    seen = []
+    program = read_program(exercises.load("kl_k2"), answer_with("np.ones(100_000) * 2"))
+    program.compiled([])(-1, 0, seen)(np.ones(2), np.ones(2))
+    assert seen and all(value.size == 2 for value in seen)
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_garbage_collection_is_left_as_it_was(enabled):
+    gc.enable() if enabled else gc.disable()
+    try:
+        assert evaluate("kl_k2", answer_with("pass")).places and gc.isenabled() == enabled
+    finally:
+        gc.enable()
+
+
 def test_a_change_that_makes_a_loop_endless_is_passed_over():
     answer = answer_with("k = 3\n    while k > 0:\n        k -= 1")
     assert "`d ** 2 / 2 + 3`" in evaluate("kl_k2", answer).places[0]
@@ -162,3 +227,35 @@ def test_a_quoted_line_stays_text():
     source = "def kl_k1(logp, ref_logp):\n    return logp - ref_logp + len('<img src=x>`**')\n"
     report = evaluate("kl_k1", load_answer(source, "kl_k1", "answer.py"))
     assert "<img src" in report.places[0] and "<img" not in report_html(report)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "slips", "false"),
+    [
+        (
+            "decoupled_surrogate",
+            ["1 + clip_high => 1 + clip_low", "clip(ratio, floor, => clip(ratio, None,"],
+            "ranges_swapped",
+        ),
+        (
+            "clipped_surrogate",
+            [
+                "1.0 - clip_eps => -clip_eps && 1.0 + clip_eps => clip_eps",
+                "ratio.clamp( => (ratio * advantages).clamp( && bounded * advantages => bounded",
+            ],
+            "advantage_left_out",
+        ),
+        (
+            "grpo_loss",
+            ["adv, clip_eps) => adv)", "(ratio - 1).abs() => ratio.abs() - 1"],
+            "clipfrac_fixed_range",
+        ),
+    ],
+)
+def test_a_mistake_that_two_others_only_look_like_is_not_named(name, slips, false):
+    answer = next(a for a in corpus.right_answers("homework") if a.exercise == name)
+    for slip in slips:
+        answer = answer.with_slip(f"? :: {slip}")
+    report = evaluate(name, answer.load())
+    assert len(report.causes) == 2 and false not in report.mistakes, report

@@ -20,7 +20,16 @@ from grpo_helpers.checking.files import load_answer
 
 IMPORTS = "import math, re\nimport numpy as np\nimport torch\nimport torch.nn.functional as F\n"
 UNKNOWN = "?"
-SETS = ("tuning", "unusual", "unlabelled", "everyday", "coursework", "fresh")
+SETS = (
+    "tuning",
+    "unusual",
+    "unlabelled",
+    "everyday",
+    "coursework",
+    "homework",
+    "practice",
+    "fresh",
+)
 """The checker was adjusted to all but `fresh`. From `unlabelled` on, every slip is labelled `?`."""
 
 

@@ -70,6 +70,7 @@ def clipping_mistakes(clip: Check, given: Check, default: Check) -> list[Mistake
             given,
             fixing(clip_eps=0.2),
             through(clipped=lambda step, ratio, _: step(ratio, 0.2)),
+            swap(clipped=lambda ratio, c: ratio.clip(1 - c, 1.2)),
         ),
         Mistake("clip_eps_default", default, *(defaults(clip_eps=c) for c in (0.1, 0.28, 0.3))),
     ]

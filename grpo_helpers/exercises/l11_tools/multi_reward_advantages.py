@@ -29,7 +29,9 @@ from grpo_helpers.exercises.tensors import everywhere, tensor
 from grpo_helpers.reference.advantages import grpo_advantages
 from grpo_helpers.reference.several_rewards import (
     each_reward,
+    known_count,
     multi_reward_advantages,
+    reward_groups,
     standardised,
     weighted_total,
 )
@@ -127,6 +129,10 @@ def _poisoned(step: Fn, groups: Tensor, eps: float) -> Tensor:
     return step(groups, eps).masked_fill(groups.isnan().any(1, keepdim=True), 0)
 
 
+def _zeros_in_the_mean(step: Fn, groups: Tensor, eps: float) -> Tensor:
+    return step(groups.nan_to_num(0.0), eps) * (~groups.isnan() & (known_count(groups, 1) > 1))
+
+
 def _plain_sum(step: Fn, groups: Tensor, weights: Tensor) -> Tensor:
     return (groups * weights).sum(-1)
 
@@ -135,6 +141,11 @@ def _keeps_nan(step: Fn, totals: Tensor, eps: float) -> Tensor:
     return step(totals, eps).masked_fill(
         totals.isnan().any(1).repeat_interleave(totals.shape[1]), nan
     )
+
+
+def _lone_value_nan(fn: Fn, args: Case) -> Tensor:
+    counts = known_count(reward_groups(args["rewards"], args["group_size"]), 1)
+    return fn(**args) * (nan if args["normalize_first"] and (counts == 1).any() else 1)
 
 
 def _in_place(fn: Fn, args: Case) -> object:
@@ -209,7 +220,13 @@ EXERCISE = Exercise(
             SUM_GAPS,
             swap(weighted_total=lambda g, w: weighted_total(g, w) / (~g.isnan()).sum(-1)),
         ),
-        Mistake("missing_as_zero", GAPS, before(rewards=lambda rewards: rewards.nan_to_num(0.0))),
+        Mistake(
+            "missing_as_zero",
+            GAPS,
+            before(rewards=lambda rewards: rewards.nan_to_num(0.0)),
+            through(each_reward=_zeros_in_the_mean),
+        ),
+        Mistake("lone_value_nan", FEW, around(_lone_value_nan)),
         Mistake(
             "missing_counted",
             GAPS,
