@@ -89,7 +89,7 @@ class Exercise:
     """
     layout: Layout = Layout()
     """Without one, a failing case is shown as it is."""
-    search_budget: int = 1200
+    search_budget: int = 800
     """How many calls of wrong implementations a diagnosis may make. Lower it if a call is slow."""
     fixed_cases: bool = True
     """Whether the seed alone settles the cases, so that their right results may be kept."""

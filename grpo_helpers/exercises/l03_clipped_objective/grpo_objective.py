@@ -45,5 +45,4 @@ EXERCISE = Exercise(
     ],
     imports="import numpy as np",
     layout=LAYOUT,
-    search_budget=1000,
 )

@@ -300,5 +300,4 @@ EXERCISE = Exercise(
         shared.writes_into("losses", UNTOUCHED),
     ],
     layout=LAYOUT,
-    search_budget=800,
 )

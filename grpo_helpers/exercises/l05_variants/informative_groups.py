@@ -191,5 +191,4 @@ EXERCISE = Exercise(
         shared.writes_into("rewards", UNTOUCHED),
     ],
     layout=LAYOUT,
-    search_budget=800,
 )

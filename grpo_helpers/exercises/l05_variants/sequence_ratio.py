@@ -201,5 +201,4 @@ EXERCISE = Exercise(
         shared.writes_into("logp", UNTOUCHED),
     ],
     layout=LAYOUT,
-    search_budget=800,
 )

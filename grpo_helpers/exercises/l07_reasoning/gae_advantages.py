@@ -280,5 +280,5 @@ EXERCISE = Exercise(
         Mistake("in_place", UNTOUCHED, around(_zeroing_values)),
     ],
     layout=LAYOUT,
-    search_budget=400,
+    search_budget=250,
 )

@@ -241,5 +241,4 @@ EXERCISE = Exercise(
     ],
     imports="import math\n\nimport numpy as np",
     layout=LAYOUT,
-    search_budget=800,
 )
