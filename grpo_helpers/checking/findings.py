@@ -172,7 +172,7 @@ class Inquiry:
     def _shrunk(self, trial: Trial, suspect: Suspect | None) -> Trial:
         """A smaller trial that shows this mistake, or with none, what the theory leaves open."""
         prober, check, best = self.prober, trial.check, [trial]
-        if prober is None or check.stated:
+        if prober is None or check.stated or not check.shrinks:
             return trial
 
         def still_fails(case: Case) -> bool:

@@ -40,6 +40,8 @@ class Check:
     """While true, only the autograder's hidden tests run it: its verdict would reward guessing."""
     listed: bool = False
     """A task of its own: a failing report opens with its verdict, passed or not."""
+    shrinks: bool = True
+    """False if a smaller case could be one on which the statement allows another result."""
 
 
 def worked(*examples: tuple[Case, object], observe: Observer = result, **options: Any) -> Check:

@@ -28,6 +28,8 @@ class Slip(Enum):
     PAIR = "gives a pair of values and indices, where the values are meant"
     ONE_SIDED = "limits the value on one side only"
     COMPARISON = "makes the wrong comparison"
+    NAN_COMPARED = "compares with NaN, which is equal to nothing, not even to itself"
+    NEARLY = "also holds for numbers that are only close"
     FUNCTION = "is not the right function here"
     BRACKETS = "is worked out in the wrong order: look at its brackets"
     OFF_BY_ONE = "is off by one"
@@ -57,6 +59,7 @@ class Slip(Enum):
     TWICE = "applies a function that does not belong, here and at its next use"
     CONSTANT = "is the wrong value"
     VARIABLE = "is the wrong variable"
+    COUNTED = "counts the wrong thing"
     EXTRA = "gives the wrong value, and a simpler expression would do"
     NEEDLESS = "does harm where it stands"
     MISSING = "is not yet the value that is needed here"
@@ -65,17 +68,17 @@ class Slip(Enum):
 _LOSSY = {
     *(Slip.JUMP, Slip.NOT_RESET, Slip.RESET, Slip.ACCUMULATES, Slip.OPTION, Slip.GRADIENT),
     *(Slip.NO_STOP, Slip.EARLY, Slip.CONSTANT, Slip.VARIABLE, Slip.EXTRA, Slip.NEEDLESS),
-    *(Slip.MISSING, Slip.TOO_MANY, Slip.TWICE),
+    *(Slip.MISSING, Slip.TOO_MANY, Slip.TWICE, Slip.COUNTED),
 }
 _SELDOM_RIGHT = {
     *(Slip.VARIABLE, Slip.MISSING, Slip.IN_PLACE, Slip.GRADIENT, Slip.OFFSET, Slip.NEEDLESS),
-    *(Slip.SHAPE, Slip.EARLY, Slip.FIXED, Slip.INVERTED),
+    *(Slip.SHAPE, Slip.EARLY, Slip.FIXED, Slip.INVERTED, Slip.COUNTED),
 }
 _STRUCTURAL = {
     *(Slip.DEFAULT, Slip.NO_AXIS, Slip.DROPPED_AXIS, Slip.SHAPE, Slip.OFF_BY_ONE),
     *(Slip.TOO_DEEP, Slip.TOO_SHALLOW, Slip.OVERWRITES, Slip.DISCARDED, Slip.BACKWARDS),
     *(Slip.IN_PLACE, Slip.COMPARISON, Slip.ONCE, Slip.NOT_RAISED, Slip.PAIR, Slip.SHIFTED),
-    *(Slip.TIMES_ZERO, Slip.NOT_SHAPED, Slip.DTYPE),
+    *(Slip.TIMES_ZERO, Slip.NOT_SHAPED, Slip.DTYPE, Slip.NAN_COMPARED, Slip.NEARLY),
 }
 _ADDING_OR_DROPPING = {
     Slip.UNUSED,

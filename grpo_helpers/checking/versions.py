@@ -52,19 +52,18 @@ class Version:
         So a mistake that shows only after changes needs sound ones, and a result that few
         functions share. Otherwise it stays open for a further change.
         """
-
-        def is_firm(suspect: Suspect) -> bool:
-            if not self.adds(suspect, start):
-                return True
-            grounds = self.evidence.grounds(self.theory, suspect) if self.is_sound else ()
-            return any(trial.is_fingerprint or trial.expected.in_words for trial in grounds)
-
-        firm = tuple(filter(is_firm, self.theory))
+        firm = tuple(
+            suspect
+            for suspect in self.theory
+            if not self.adds(suspect, start) or (self.is_sound and self._rests_firmly(suspect))
+        )
         return self if firm == self.theory else replace(self, theory=firm)
 
     def is_credible(self, start: "Version") -> bool:
         """Cases come right by chance too, so a repair that leaves some open has to show more."""
-        if len(self.repairs) + len(self.theory) > MOST_MISTAKES:
+        is_lossless = all(repair.is_lossless for repair in self.repairs)
+        is_loose = not (is_lossless or all(map(self._rests_firmly, self.theory)))
+        if len(self.repairs) + len(self.theory) + is_loose > MOST_MISTAKES:
             return False
         if self.theory and any(repair.guards for repair in self.repairs):
             return False
@@ -78,7 +77,12 @@ class Version:
             return False
         harmless = all(new.passed for old, new in pairs if old.passed)
         telling = any(trial.is_fingerprint and trial.original for _, trial in gained)
-        return harmless and telling and self.repairs[0].is_lossless
+        return harmless and telling and is_lossless
+
+    def _rests_firmly(self, suspect: Suspect) -> bool:
+        """Whether a mistake explains a result that few functions share."""
+        grounds = self.evidence.grounds(self.theory, suspect)
+        return any(trial.is_fingerprint or trial.expected.in_words for trial in grounds)
 
     def _tells(self, old: Trial, new: Trial) -> bool:
         """A change may do no more than make the answer go wrong in the way that a theory does."""

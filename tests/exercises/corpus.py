@@ -28,6 +28,9 @@ SETS = (
     "coursework",
     "homework",
     "practice",
+    "classroom",
+    "engineers",
+    "subtle",
     "fresh",
 )
 """The checker was adjusted to all but `fresh`. From `unlabelled` on, every slip is labelled `?`."""

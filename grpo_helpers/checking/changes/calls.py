@@ -77,6 +77,8 @@ def of_call(node: ast.Call, context: Context) -> Found:
             )
         else:
             yield from ((Slip.NO_AXIS, given(axis=-1, keepdims=kept)) for kept in (False, True))
+    if word == "isclose" and len(node.args) > 1:
+        yield Slip.NEARLY, make(ast.Compare, node.args[0], [ast.Eq()], [node.args[1]])
     if word == "squeeze" and not axes_of(node):
         yield Slip.NO_AXIS, given(axis=-1)
     if word in ("std", "var"):
@@ -92,6 +94,7 @@ def of_call(node: ast.Call, context: Context) -> Found:
     if word in ("max", "min") and isinstance(node.func, ast.Name) and not keywords:
         yield Slip.OPTION, twin(node, keywords=[make(ast.keyword, "key", name("len"))])
     if word == "len" and len(node.args) == 1:
+        yield from ((Slip.COUNTED, name(other)) for other in context.known_at(node))
         shape = make(ast.Attribute, node.args[0], "shape", ast.Load())
         yield Slip.AXIS, make(ast.Subscript, shape, literal(-1), ast.Load())
     if word == "where" and node.args and isinstance(last := node.args[-1], ast.BinOp):

@@ -85,6 +85,9 @@ def of_expression(node: ast.expr, parent: ast.AST, context: Context) -> Found:
                 for new in next(family for family in _COMPARISONS if old in family):
                     ops = [*node.ops[:at], new(), *node.ops[at + 1 :]]
                     yield from [(Slip.COMPARISON, twin(node, ops=ops))] * (new is not old)
+            if _is_nan(node.comparators[0]) and type(node.ops[0]) in (ast.Eq, ast.NotEq):
+                opposite = ast.NotEq if isinstance(node.ops[0], ast.Eq) else ast.Eq
+                yield Slip.NAN_COMPARED, twin(node, ops=[opposite()], comparators=[node.left])
             for items in map(name, context.unused) if isinstance(node.ops[0], ast.Eq) else ():
                 yield Slip.UNUSED, twin(node, ops=[ast.In()], comparators=[items])
         case ast.IfExp():
@@ -106,6 +109,10 @@ def of_expression(node: ast.expr, parent: ast.AST, context: Context) -> Found:
                 yield Slip.ORDER, twin(node, generators=[other, *rest])
     if isinstance(node, ast.Name | ast.BinOp | ast.Call | ast.Subscript | ast.UnaryOp):
         yield from of_value(node, parent, context)
+
+
+def _is_nan(node: ast.expr) -> bool:
+    return ast.unparse(node).lower().endswith((".nan", "float('nan')"))
 
 
 def _of_constant(node: ast.expr, parent: ast.AST, context: Context) -> Found:

@@ -29,9 +29,9 @@ def of_value(node: ast.expr, parent: ast.AST, context: Context) -> Found:
     is_bound = isinstance(parent, ast.Call) and called(parent) in ("range", "arange")
     is_index = isinstance(parent, ast.Slice | ast.Tuple) or getattr(parent, "slice", None) is node
     is_operand = isinstance(parent, ast.BinOp | ast.Compare)
-    if is_divisor or is_bound or is_index or is_whole:
+    if is_divisor or is_bound or is_index:
         for operator in (ast.Add, ast.Sub):
-            slip = Slip.MISSING if is_whole else Slip.COUNT if is_divisor else Slip.OFF_BY_ONE
+            slip = Slip.COUNT if is_divisor else Slip.OFF_BY_ONE
             yield slip, binary(node, operator, literal(1))
     if isinstance(node, ast.Name) and getattr(parent, "slice", None) is node:
         offsets = (other for other in context.known_at(node) if other != node.id)
@@ -42,7 +42,10 @@ def of_value(node: ast.expr, parent: ast.AST, context: Context) -> Found:
     if getattr(parent, "test", None) is node and not isinstance(node, ast.UnaryOp):
         yield Slip.INVERTED, make(ast.UnaryOp, ast.Not(), node)
     if isinstance(node, ast.Name) and (is_index or _selects(parent)):
-        yield Slip.INVERTED, make(ast.UnaryOp, ast.Invert(), node)
+        yield Slip.INVERTED, make(ast.Compare, node, [ast.Eq()], [literal(0)])
+    if (is_divisor or is_bound) and isinstance(node, ast.Name):
+        counted = (other for other in context.known_at(node) if other != node.id)
+        yield from ((Slip.COUNTED, call_of(name("len"), name(other))) for other in counted)
     if is_divisor:
         yield (
             Slip.UNGUARDED,

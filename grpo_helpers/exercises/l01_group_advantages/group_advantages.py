@@ -48,6 +48,7 @@ def given_eps(rng: Rng) -> Iterator[Case]:
 
 def tiny_spread(rng: Rng) -> Iterator[Case]:
     yield case([[0, 2e-8]])
+    yield case([[1000, 1000.005]])
     yield case(rng.normal(0, 1e-7, (2, 4)))
 
 

@@ -35,6 +35,7 @@ def unscaled(rng: Rng) -> Iterator[Case]:
 def given_eps(rng: Rng) -> Iterator[Case]:
     yield flat([0, 2, 4], 3, scale_std=True, eps=0.5)
     yield flat([0, 1, 2], 3, scale_std=True, eps=3.0)
+    yield flat([0, 0.01, 0.02], 3, scale_std=True, eps=0.0)
     yield flat(rng.normal(size=15), 5, scale_std=True, eps=rng.uniform(0.1, 0.4))
 
 

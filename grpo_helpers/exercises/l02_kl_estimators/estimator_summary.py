@@ -41,6 +41,7 @@ def tables(rng: Rng) -> Iterator[Case]:
 
 def exact_zeros(rng: Rng) -> Iterator[Case]:
     yield case([[0, 0], [-1, 1], [-3, 1], [1, 1]], 0.5)
+    yield case([[-1e-10], [1]], 0.5)
     yield case(np.append(rng.integers(-4, 5, (6, 2)), [[0, 0]], axis=0), 0.5)
 
 

@@ -130,6 +130,7 @@ def masks(rng: Rng) -> Iterator[Case]:
 def extremes(rng: Rng) -> Iterator[Case]:
     yield batch([[-31]], [[-31]], [[-1]], [0], beta=1.0)
     yield batch([[-1]], [[-31]], [[-1]], [-1], beta=1.0)
+    yield batch([[-1]], [[-1]], [[-201]], [0], beta=1.0)
     yield batch([[-rng.uniform(7, 9)]], [[-7]], [[-1]], [0], beta=1.0)
 
 

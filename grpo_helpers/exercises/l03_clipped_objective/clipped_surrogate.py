@@ -44,6 +44,7 @@ def inside(rng: Rng) -> Iterator[Case]:
 def outside(rng: Rng) -> Iterator[Case]:
     yield case([1.5, 0.5, 1.5, 0.5], [2, 2, -2, -2], clip_eps=0.2)
     yield case([30, 30, 0.01, 1.5], [1, -1, 1, 0], clip_eps=0.2)
+    yield case([1e5], [-1], clip_eps=0.2)
     yield random(rng, (20,), clip_eps=0.2)
 
 

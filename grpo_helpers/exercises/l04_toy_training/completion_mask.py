@@ -62,6 +62,7 @@ def several(rng: Rng) -> Iterator[Case]:
     yield case([[5, 9, 0], [5, 2, 0]], [2, 9])
     yield case([[9, 5, 2, 5], [2, 5, 9, 5]], (2, 9))
     yield case([[5, 2, 0]], [2])
+    yield case([[5, 2, 7]], [2, 2])
     yield case(ended(rng, 8, 6, [1, 4, 7], [1, 4, 7, 11]), [4, 7, 1])
 
 

@@ -50,6 +50,15 @@ def rollouts(rng: Rng) -> Iterator[Case]:
     yield random(rng, 6, group_size=3, updates=3)
 
 
+def large_steps(rng: Rng) -> Iterator[Case]:
+    """A steep gradient is not clipped, and updates go on when every ratio is."""
+    by_hand, *drawn = rollouts(rng)
+    yield by_hand
+    yield case([0, 0], [0, 0], [[0], [1]], [48, 0], group_size=2, updates=1)
+    yield case([0, 0], [0, 0], [[0], [1]], [2, 0], group_size=2, updates=3)
+    yield from drawn
+
+
 def by_default(rng: Rng) -> Iterator[Case]:
     yield case([0, 0], [0, 0], [[0]] + [[1]] * 7, [1] + [0] * 7)
     yield random(rng, 8)
@@ -120,7 +129,7 @@ SAMPLING = Check("samples one rollout from the policy", rollouts, watching(sampl
 STEPS = Check("makes `updates` updates", rollouts, watching(steps), positional=True)
 INPUTS = Check("gives loss_fn its five inputs at each update", rollouts, watching(loss_inputs))
 CONSTANTS = Check("takes the old and reference scores without grad", rollouts, watching(constants))
-WEIGHTS = Check("moves the weights by each update's own gradient", rollouts, watching(weights))
+WEIGHTS = Check("moves the weights by each update's own gradient", large_steps, watching(weights))
 EQUAL = Check("updates also when all rewards are equal", equal_rewards, watching(weights))
 DEFAULTS = Check(
     "takes group_size to be 8 and updates 2 unless told",

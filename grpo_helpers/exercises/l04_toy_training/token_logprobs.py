@@ -53,7 +53,10 @@ def tempered(rng: Rng) -> Iterator[Case]:
 
 def extreme(rng: Rng) -> Iterator[Case]:
     yield case([[[1000, 0], [1000, 999]]], [[1, 1]])
+    yield case([[[0, 1]]], [[0]], temperature=0.001)
     yield random(rng, (2, 3, 4), scale=1000)
+    for temperature in (0.5, 2.0):
+        yield random(rng, (2, 3, 4), scale=3000, temperature=temperature)
 
 
 def thin(rng: Rng) -> Iterator[Case]:

@@ -66,12 +66,14 @@ def cases_for(**options: Any) -> Any:
 
 def constant(rng: Rng) -> Iterator[Case]:
     yield small(aggregation="dr_grpo", max_length=5)
+    yield small(aggregation="dr_grpo", max_length=3)
     for shape in ((5, 5), (3, 7), (6, 4)):
         yield random(rng, *shape, aggregation="dr_grpo", max_length=int(rng.integers(8, 40)))
 
 
 def ordinary(rng: Rng) -> Iterator[Case]:
     yield from in_each_way(small())
+    yield from (small(aggregation=name, max_length=2) for name in ("grpo", "dapo"))
     yield from in_each_way(random(rng, 3, 5))
 
 
@@ -112,6 +114,7 @@ def any_type(rng: Rng) -> Iterator[Case]:
 def unknown(rng: Rng) -> Iterator[Case]:
     yield small(aggregation="mean", max_length=5)
     yield small(aggregation="dr-grpo", max_length=5)
+    yield batch([[9]], [[0]], aggregation="mean", max_length=5)
 
 
 def no_limit(rng: Rng) -> Iterator[Case]:

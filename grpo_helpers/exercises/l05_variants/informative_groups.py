@@ -59,12 +59,14 @@ def given_tol(rng: Rng) -> Iterator[Case]:
 
 def default_tol(rng: Rng) -> Iterator[Case]:
     yield flat([0.1 + 0.2, 0.3, 0, 5e-7, 0, 2e-6], 2)
+    yield flat([1000, 1000.00001], 2)
     yield flat(_with_spreads(rng, 10 ** rng.uniform(-9, -3, MANY), 4, base=0), 4)
 
 
 def on_the_edge(rng: Rng) -> Iterator[Case]:
     yield flat([1, 1, 1, 0], 2, tol=0.0)
     yield flat([0, 0.5, 0, 0.75], 2, tol=0.5)
+    yield flat([0, 1e-7], 2, tol=0.0)
     yield flat(rng.integers(0, 4, 2 * MANY) / 4, 2, tol=0.25)
 
 

@@ -45,6 +45,8 @@ SMALL = scores([[-1, -2, -1], [-3, -1, -1]], [[-2, -2, -5], [-2, -5, -5]], [[1, 
 
 def full(rng: Rng) -> Iterator[Case]:
     yield scores([[-1, -2]], [[-2, -2]], [[1, 1]])
+    yield scores([[-1, -21]], [[-31, -1]], [[1, 1]])
+    yield scores([[-1]], [[-13]], [[1]])
     for shape in ((4, 4), (3, 6)):
         yield random(rng, torch.ones(shape, dtype=torch.float64))
 
@@ -68,6 +70,7 @@ def holes(rng: Rng) -> Iterator[Case]:
 def empty_rows(rng: Rng) -> Iterator[Case]:
     yield SMALL | {"mask": tensor([[1, 1, 0], [0, 0, 0]])}
     yield shared.littered(SMALL | {"mask": tensor([[0, 0, 0], [1, 0, 0]])}, logp=0, old_logp=0)
+    yield scores([[-1]], [[-2]], [[0]])
     mask = shared.ragged(rng, 4, 5)
     mask[rng.integers(4)] = 0
     yield random(rng, mask)

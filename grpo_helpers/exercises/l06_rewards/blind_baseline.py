@@ -39,6 +39,7 @@ class Reward:
 
 CONTAINS = Reward("float(answer in completion)", lambda c, a: float(a in c))
 COSTLY = Reward("(answer in completion) - len(completion) / 8", lambda c, a: (a in c) - len(c) / 8)
+DOUBLED = Reward("2.0 * (answer in completion)", lambda c, a: 2.0 * (a in c))
 FINED = Reward("(answer in completion) - 2.0", lambda c, a: (a in c) - 2.0)
 
 
@@ -60,11 +61,13 @@ def best(rng: Rng) -> Iterator[Case]:
 
 def fractional(rng: Rng) -> Iterator[Case]:
     yield case(COSTLY, "1 12 12999", "12")
+    yield case(DOUBLED, "1 12", "12")
     yield drawn(rng, COSTLY)
 
 
 def negative(rng: Rng) -> Iterator[Case]:
     yield case(FINED, "9 1", "12")
+    yield case(COSTLY, "", "12") | {"responses": ["", "9"]}
     yield drawn(rng, FINED)
 
 

@@ -36,12 +36,14 @@ UNTIDY = on_texts(
     "pays for accuracy when the format is imperfect",
     asked("<answer>$n</answer>"),
     asked("<answer>$n</answer>" + THINK),
+    asked("In <answer> tags: <answer>$n</answer>"),
 )
 WRONG = on_texts(
     "pays for format when the answer is wrong or missing",
     asked(THINK + "<answer>$m</answer>"),
     asked("<answer>$m or $n</answer>"),
     asked(THINK),
+    asked(THINK + "<ANSWER>$n</ANSWER>"),
     part="edges",
 )
 FLOAT = Check(

@@ -26,7 +26,10 @@ AS_WRITTEN = on_texts(
 )
 ANY_CHARACTER = on_texts("reads text that holds <", "<answer>x < $n</answer>")
 LINES = on_texts(
-    "reads a block that spans lines", "<answer>\n$n\n</answer>", "<answer>$m,\n$n</answer>"
+    "reads a block that spans lines",
+    "<answer>\n$n\n</answer>",
+    "<answer>$m,\n$n</answer>",
+    "<answer>$m,\r\n$n</answer>",
 )
 LAST = on_texts(
     "takes the last block",
@@ -39,6 +42,7 @@ UNCLOSED = on_texts(
     "<answer>$n",
     "It is $n</answer>",
     "</answer>$n<answer>",
+    "<answer>$n</answer >",
     part="edges",
 )
 CUT_OFF = on_texts(
@@ -48,7 +52,10 @@ STRAY_OPENING = on_texts(
     "has no other opening tag inside a block", "<answer> tags: <answer>$n</answer>", part="edges"
 )
 STRAY_CLOSING = on_texts(
-    "ends a block at its first closing tag", "<answer>$n</answer> or $m</answer>", part="edges"
+    "ends a block at its first closing tag",
+    "<answer>$n</answer> or $m</answer>",
+    "</answer> <answer>$n</answer>",
+    part="edges",
 )
 EMPTY = on_texts(
     'gives "" for an empty last block',

@@ -59,6 +59,7 @@ UNCLOSED = on_texts(
     "<think>$m+1 <answer>$n",
     THINK + "<answer>$n",
     "</think>$m<think>" + ANSWER,
+    "<THINK>$m+1</THINK>" + ANSWER,
     part="edges",
 )
 STRAY = on_texts(
@@ -84,6 +85,7 @@ SEVERAL = on_texts(
     ANSWER + THINK + ANSWER,
     THINK + THINK + ANSWER + ANSWER,
     "<think></think>" + THINK + ANSWER + "<answer></answer>",
+    ANSWER + THINK + ANSWER + THINK,
     part="edges",
 )
 LATER_THOUGHT = on_texts(

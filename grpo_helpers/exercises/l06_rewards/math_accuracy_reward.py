@@ -43,12 +43,14 @@ LAST = on_texts(
     asked("<answer>$m</answer> No: <answer>$n</answer>"),
     asked("<answer>$n</answer> No: <answer>$m</answer>"),
     asked(r"Not \boxed{$m}, but <answer>$n</answer>"),
+    asked("<answer>$n</answer><think>$m</think>"),
 )
 HEDGE = on_texts(
     "pays nothing for a hedge, or a number that only contains the truth",
     asked("<answer>$m or $n</answer>"),
     asked("<answer>$n or $m</answer>"),
     asked("<answer>1$n</answer>"),
+    asked("<answer>$n,1</answer>", "${n}1"),
     part="edges",
 )
 NO_BLOCK = on_texts(
@@ -56,6 +58,7 @@ NO_BLOCK = on_texts(
     asked("$n"),
     asked("It is $n."),
     asked("<answer>$n"),
+    asked("<ANSWER>$n</ANSWER>"),
     part="edges",
 )
 RUBBISH = on_texts(
@@ -176,6 +179,11 @@ EXERCISE = Exercise(
             swap(math_equal=lambda got, truth: bool(got) and math_equal(truth, got)),
         ),
         Mistake("hides_bad_truth", UNREADABLE_TRUTH, swallowing(Exception), swallowing(ValueError)),
+        Mistake(
+            "same_text_is_enough",
+            UNREADABLE_TRUTH,
+            swap(math_equal=lambda got, truth: got == truth or math_equal(got, truth)),
+        ),
         Mistake("hides_broken_verifier", BROKEN_VERIFIER, swallowing(VerifierError)),
     ],
     imports="from grpo_helpers.reference.rewards import extract_answer\n"

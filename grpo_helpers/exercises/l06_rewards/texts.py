@@ -68,13 +68,20 @@ def with_broken_verifier(fn: Fn, case: Case) -> object:
 
 UNREADABLE_TRUTH = Check(
     "raises ValueError for a ground truth that cannot be read",
-    lambda rng: filled(rng, asked("<answer>$n</answer>", ""), asked("<answer>$n</answer>", "$n*")),
+    lambda rng: filled(
+        rng,
+        asked("<answer>$n</answer>", ""),
+        asked("<answer>$n</answer>", "$n*"),
+        asked("<answer>$n*</answer>", "$n*"),
+    ),
     raises(ValueError),
     part="edges",
+    shrinks=False,
 )
 BROKEN_VERIFIER = Check(
     "lets the error of a broken verifier through",
     lambda rng: filled(rng, asked("<answer>$n+0</answer>")),
     with_broken_verifier,
     part="edges",
+    shrinks=False,
 )

@@ -41,6 +41,7 @@ def case(*scores: Any, **options: float) -> Case:
 def one_pair(rng: Rng) -> Iterator[Case]:
     yield case([-1], [-4], [-2], [-3], beta=1.0)
     yield case([-3], [-1], [-2], [-4], beta=1.0)
+    yield case([-7], [-1], [-1], [-1], beta=1.0)
     yield case(*-rng.uniform(0.2, 3, (4, 1)), beta=1.0)
 
 
@@ -62,6 +63,7 @@ def no_beta(rng: Rng) -> Iterator[Case]:
 def large_margins(rng: Rng) -> Iterator[Case]:
     yield converted(case([-1001], [-1], [-1], [-1], beta=1.0), torch.float32)
     yield converted(case([-1], [-1001], [-1], [-1], beta=1.0), torch.float32)
+    yield converted(case([-97], [-1], [-1], [-1], beta=1.0), torch.float32)
     far = -rng.uniform(800, 1200, 2)
     yield case([far[0], -2, -1], [-3, far[1], -2], [-4, -1, -3], [-2, -5, -1], beta=1.0)
 

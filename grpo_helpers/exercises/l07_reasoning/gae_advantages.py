@@ -68,6 +68,7 @@ def no_options(rng: Rng) -> Iterator[Case]:
 def extreme_options(rng: Rng) -> Iterator[Case]:
     for gamma, lam in ((1.0, 0.0), (1.0, 1.0), (0.0, 0.5)):
         yield case([[0, 0, 1]], [[0.2, 0.6, 0.9]], gamma=gamma, lam=lam)
+    yield case([[0, 0, 0, 1]], [[0.25, 0, 0.75, 0.5]], gamma=1.0, lam=0.5)  # A value of 0
     yield drawn(rng, np.ones((2, 4), int), gamma=0.9, lam=0.0)
 
 
@@ -114,7 +115,11 @@ PADDED = Check("ends a response at its last valid token, and gives padding 0", p
 HOLES = Check("steps over a hole in the mask", holes, part="edges")
 NOT_FINITE = Check("ignores inf and NaN under the mask", not_finite, part="edges")
 MASKS = Check("takes a bool or a float mask too", any_mask, part="edges")
-CONSTANT = Check("carries no gradient", no_options, gradient_reaches("rewards", "values"))
+CONSTANT = Check(
+    "carries no gradient",
+    lambda rng: [*no_options(rng), case([[1]], [[0.5]], gamma=0.0)],
+    gradient_reaches("rewards", "values"),
+)
 KIND = Check("returns a Tensor with the shape, dtype and device of values", any_type, kind)
 UNTOUCHED = Check("leaves its inputs unchanged", padded, changed_inputs)
 

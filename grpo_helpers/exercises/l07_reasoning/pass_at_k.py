@@ -58,6 +58,7 @@ def few_wrong(rng: Rng) -> Iterator[Case]:
 def extreme_k(rng: Rng) -> Iterator[Case]:
     yield case([[0, 1, 0], [0, 0, 0]], 3)
     yield case([[0, 1, 0], [1, 1, 0]], 1)
+    yield case([[1] + [0] * 48], 1)  # In floats, 1 / 49 * 49 is below 1.
     yield case(marks(rng, 7, 0, 0, *rng.integers(1, 8, 3)), 7)
 
 
@@ -75,6 +76,7 @@ def any_dtype(rng: Rng) -> Iterator[Case]:
 def bad_k(rng: Rng) -> Iterator[Case]:
     for k in (4, 0, -1):
         yield case([[1, 0, 0]], k)
+    yield case([[0, 0]], 3)
 
 
 def scalar_kind(fn: Fn, args: Case) -> Remark:

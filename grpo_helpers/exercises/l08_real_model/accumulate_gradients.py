@@ -90,6 +90,7 @@ def nothing_counted(rng: Rng) -> Iterator[Case]:
     yield case([4, 0, 6], [1, 0, 3], 1)
     yield case([0, 0], [0, 0], 1)
     yield case([4, 0], [1, 0], 1)
+    yield case([0, 0], [0, 0], 4)
     yield case([0, 0, *rng.normal(9, 3, 3), 0], [0, 0, *rng.integers(1, 9, 3), 0], 2)
 
 

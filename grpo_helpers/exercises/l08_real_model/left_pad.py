@@ -41,6 +41,7 @@ def unequal(rng: Rng) -> Iterator[Case]:
 def holding_the_pad_id(rng: Rng) -> Iterator[Case]:
     yield {"prompts": [[5, 2, 6], [7, 2]], "pad_id": 2}
     yield {"prompts": [[2, 5], [7, 8, 9]], "pad_id": 2}
+    yield {"prompts": [[2, 2], [7, 8, 9]], "pad_id": 2}
     yield {"prompts": [[*row, 3, *row] for row in drawn(rng, [1, 3, 2])], "pad_id": 3}
 
 

@@ -61,7 +61,10 @@ def shortest(rng: Rng) -> Iterator[Case]:
 
 def extreme(rng: Rng) -> Iterator[Case]:
     yield converted(case([[[0, 0], [0, 200], [0, 0]]], [[0, 0, 0]], 2), torch.float32)
+    yield case([[[0, 1], [0, 0]]], [[0, 0]], 1, temperature=0.001)
+    yield case([[[0, 900], [0, 1], [0, 0]]], [[0, 1, 1]], 1)
     yield case([[[0, 0], [0, rng.uniform(800, 900)], [0, 0]]], [[0, 0, 0]], 2)
+    yield case([[[0, 0], [0, 2000], [0, 0]]], [[0, 0, 0]], 2, temperature=2.0)
 
 
 def precisions(rng: Rng) -> Iterator[Case]:

@@ -46,6 +46,7 @@ def random(rng: Rng, shape: Any, low: float, high: float, **options: object) -> 
 
 def under_the_cap(rng: Rng) -> Iterator[Case]:
     yield tokens([0.1, 1, 2, 4], [-1, -2, -1, -2], [1, 1, -1, -2])
+    yield tokens([1], [-900], [1])
     yield random(rng, 20, 0.05, 4.9)
 
 

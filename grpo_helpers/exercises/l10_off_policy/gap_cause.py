@@ -89,6 +89,7 @@ def precision(rng: Rng) -> Iterator[Case]:
 def lag(rng: Rng) -> Iterator[Case]:
     yield run([[0, 0, 0, 0], [0.2, -0.1, 0.1, -0.2]])
     yield run([[1e-6, -2e-6, 0, 1e-6], [0.01, -0.03, -0.02, 0], [0, 0, 0, 0]])
+    yield by_size(rng, 0, 0, 0, 0.2)  # The first updates changed nothing, as in a warm-up.
     for sizes in ([0.01, 0.01], [0.3, 0.6, 1.0, 1.0], [0.5, 0.1, 0.01]):
         yield by_size(rng, 0, *sizes)
 
@@ -148,7 +149,7 @@ def _allowed(case: Case) -> bool:
         return False
     quiet, below = np.abs(gaps).max(1) < NOISE, gaps.min(1) < -CLEAR
     both = below & (gaps.max(1) > CLEAR)
-    stale = quiet[0] and both[1] and (quiet | both).all()
+    stale = quiet[0] and both.any() and (quiet | both).all()
     return bool(quiet.all() or both.all() or stale or (below.all() and gaps.max() < NOISE))
 
 

@@ -55,6 +55,7 @@ def given(rng: Rng) -> Iterator[Case]:
 
 def huge(rng: Rng) -> Iterator[Case]:
     yield pairs([1000, 1000], [1, -1])
+    yield pairs([1000, 1000], [1, -1], tau_pos=0.01, tau_neg=0.02)
 
 
 def any_type(rng: Rng) -> Iterator[Case]:

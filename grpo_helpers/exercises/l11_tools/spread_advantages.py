@@ -80,7 +80,7 @@ UNEVEN = Check("counts back from each episode's own last turn", uneven)
 EXTREMES = Check("takes a discount of 0, and any pattern of the mask", extremes, part="edges")
 KIND = Check(
     "returns a Tensor [N, L] with the dtype and device of advantages",
-    lambda rng: everywhere(drawn(rng, ["101", "110"])),
+    lambda rng: [*everywhere(drawn(rng, ["101", "110"])), case([8], ["00"])],
     kind,
     part="edges",
 )

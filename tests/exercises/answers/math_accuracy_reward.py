@@ -11,7 +11,12 @@ def right_early_return(completion, answer):
 
 def right_shortcut(text, truth):
     got = extract_answer(text)
-    return float(got == truth or math_equal(candidate=got, truth=truth))
+    return float((truth.isdigit() and got == truth) or math_equal(candidate=got, truth=truth))
+
+
+def wrong_same_text_is_enough(text, truth):
+    got = extract_answer(text)
+    return float(got == truth or math_equal(got, truth))
 
 
 def wrong_hides_bad_truth(completion, answer):
