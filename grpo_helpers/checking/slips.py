@@ -16,6 +16,8 @@ class Slip(Enum):
     NO_AXIS = "has to be told which axis to work along"
     DROPPED_AXIS = "drops an axis that has to be kept, so the result lines up wrongly"
     JUMP = "leaves the loop in the wrong way: think about the items that come after"
+    STOPS = "ends the whole loop: think about the items that come after"
+    CARRIED = "runs once, so its value carries over from one pass of the outer loop to the next"
     TOO_DEEP = "is indented too far: it belongs after the block that it is in"
     TOO_SHALLOW = "is not indented far enough: it belongs inside the block above"
     NOT_RESET = "runs once, so its value carries over from one pass of a loop to the next"
@@ -30,6 +32,8 @@ class Slip(Enum):
     COMPARISON = "makes the wrong comparison"
     NAN_COMPARED = "compares with NaN, which is equal to nothing, not even to itself"
     NEARLY = "also holds for numbers that are only close"
+    TRANSPOSED = "puts the numbers in other places than a plain reshape does"
+    FILTERED = "leaves out items that have to count"
     FUNCTION = "is not the right function here"
     BRACKETS = "is worked out in the wrong order: look at its brackets"
     OFF_BY_ONE = "is off by one"
@@ -79,6 +83,7 @@ _STRUCTURAL = {
     *(Slip.TOO_DEEP, Slip.TOO_SHALLOW, Slip.OVERWRITES, Slip.DISCARDED, Slip.BACKWARDS),
     *(Slip.IN_PLACE, Slip.COMPARISON, Slip.ONCE, Slip.NOT_RAISED, Slip.PAIR, Slip.SHIFTED),
     *(Slip.TIMES_ZERO, Slip.NOT_SHAPED, Slip.DTYPE, Slip.NAN_COMPARED, Slip.NEARLY),
+    *(Slip.TRANSPOSED, Slip.FILTERED, Slip.STOPS, Slip.CARRIED),
 }
 _ADDING_OR_DROPPING = {
     Slip.UNUSED,

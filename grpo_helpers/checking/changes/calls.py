@@ -97,7 +97,7 @@ def of_call(node: ast.Call, context: Context) -> Found:
         yield from ((Slip.COUNTED, name(other)) for other in context.known_at(node))
         shape = make(ast.Attribute, node.args[0], "shape", ast.Load())
         yield Slip.AXIS, make(ast.Subscript, shape, literal(-1), ast.Load())
-    if word == "where" and node.args and isinstance(last := node.args[-1], ast.BinOp):
+    if len(node.args) > 1 and isinstance(last := node.args[-1], ast.BinOp):
         yield Slip.BRACKETS, twin(last, left=twin(node, args=[*node.args[:-1], last.left]))
     if word in ("clamp", "clip") and len(keywords) == 1 and keywords[0].arg in ("min", "max"):
         end = "max" if keywords[0].arg == "min" else "min"
@@ -133,7 +133,7 @@ def of_several_calls(calls: Mapping[ast.Call, ast.AST], context: Context) -> Ite
     if pairs := [call for call in extremes if not _is_read_from(calls[call])]:
         values = (make(ast.Attribute, call, "values", ast.Load()) for call in pairs)
         yield Mutation(Slip.PAIR, pairs[0], dict(zip(pairs, values, strict=True)))
-    for word in ("exp", "log"):
+    for word in ("exp", "log", "abs"):
         subjects = {call: subject_of(call, context) for call in calls if called(call) == word}
         for two in pairwise(call for call in subjects if subjects[call]):
             yield Mutation(Slip.TWICE, two[0], {call: subjects[call] for call in two})

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from grpo_helpers.checking.changes.calls import applied, axes_of, of_call, subject_of
 from grpo_helpers.checking.changes.context import Context, Found, exchanges
-from grpo_helpers.checking.changes.missing import of_value
+from grpo_helpers.checking.changes.missing import of_value, selects
 from grpo_helpers.checking.slips import Slip
 from grpo_helpers.checking.syntax import (
     called,
@@ -90,20 +90,27 @@ def of_expression(node: ast.expr, parent: ast.AST, context: Context) -> Found:
                 yield Slip.NAN_COMPARED, twin(node, ops=[opposite()], comparators=[node.left])
             for items in map(name, context.unused) if isinstance(node.ops[0], ast.Eq) else ():
                 yield Slip.UNUSED, twin(node, ops=[ast.In()], comparators=[items])
+            if isinstance(node.ops[0], ast.IsNot):
+                yield Slip.EXTRA, node.left
         case ast.IfExp():
             yield Slip.ORDER, twin(node, body=node.orelse, orelse=node.body)
         case ast.Tuple() | ast.List():
             yield from ((Slip.ORDER, twin(node, elts=elts)) for elts in exchanges(node.elts))
+            yield from _of_items(node)
         case ast.Slice():
             yield from _of_slice(node)
             if not (node.lower or node.upper or node.step):
                 yield from ((Slip.NO_INDEX, name(known)) for known in context.known_at(node))
         case ast.Subscript() | ast.Attribute(attr="T"):
             yield Slip.EXTRA, node.value
+            if isinstance(node, ast.Attribute) and isinstance(shaped := node.value, ast.Call):
+                yield Slip.TRANSPOSED, twin(shaped, args=shaped.args[::-1])
         case ast.Call():
             yield from of_call(node, context)
         case ast.ListComp() | ast.GeneratorExp():
             loop, *rest = node.generators
+            if loop.ifs:
+                yield Slip.FILTERED, twin(node, generators=[twin(loop, ifs=[]), *rest])
             for elts in exchanges(getattr(loop.target, "elts", ())):
                 other = twin(loop, target=twin(loop.target, elts=elts))
                 yield Slip.ORDER, twin(node, generators=[other, *rest])
@@ -142,9 +149,9 @@ def _of_constant(node: ast.expr, parent: ast.AST, context: Context) -> Found:
         if not value and isinstance(parent, ast.Assign | ast.Tuple):
             yield Slip.CONSTANT, literal(-math.inf)
         others = [*others, *(type(value)(n) for n in (0, 1) if not is_factor)]
-        for variable in (
-            context.known_at(node) if is_index or value not in (0, 1) else context.unused
-        ):
+        is_choice = isinstance(parent, ast.IfExp) or selects(parent)
+        is_open = is_index or is_choice or value not in (0, 1)
+        for variable in context.known_at(node) if is_open else context.unused:
             yield Slip.FIXED, name(variable)
     yield from ((Slip.CONSTANT, literal(c)) for c in dict.fromkeys(others) if c != value)
 
@@ -185,6 +192,14 @@ def _of_operation(node: ast.BinOp, context: Context) -> Found:
     for side, call in (("left", left), ("right", right)):
         if isinstance(call, ast.Call) and (inner := subject_of(call, context)):
             yield Slip.BRACKETS, applied(call, twin(node, **{side: inner}), context)
+
+
+def _of_items(node: ast.Tuple | ast.List) -> Found:
+    match node:
+        case ast.List(elts=[ast.BinOp(op=ast.Mult()) as product]):
+            yield Slip.BRACKETS, twin(product, left=twin(node, elts=[product.left]))
+        case ast.Tuple(elts=[ast.Slice(lower=None, upper=None), *rest]):
+            yield Slip.AXIS, twin(node, elts=[literal(...), *rest])
 
 
 def _of_slice(node: ast.Slice) -> Found:

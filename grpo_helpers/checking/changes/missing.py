@@ -16,7 +16,7 @@ from grpo_helpers.checking.syntax import (
 )
 
 
-def _selects(node: ast.AST) -> bool:
+def selects(node: ast.AST) -> bool:
     return isinstance(node, ast.Call) and called(node).startswith(("where", "masked_"))
 
 
@@ -41,7 +41,7 @@ def of_value(node: ast.expr, parent: ast.AST, context: Context) -> Found:
         yield Slip.TOO_MANY, make(ast.Subscript, node, make(ast.Slice, literal(1)), ast.Load())
     if getattr(parent, "test", None) is node and not isinstance(node, ast.UnaryOp):
         yield Slip.INVERTED, make(ast.UnaryOp, ast.Not(), node)
-    if isinstance(node, ast.Name) and (is_index or _selects(parent)):
+    if isinstance(node, ast.Name) and (is_index or selects(parent)):
         yield Slip.INVERTED, make(ast.Compare, node, [ast.Eq()], [literal(0)])
     if (is_divisor or is_bound) and isinstance(node, ast.Name):
         counted = (other for other in context.known_at(node) if other != node.id)

@@ -18,8 +18,10 @@ from grpo_helpers.checking.syntax import (
 
 def of_statement(node: ast.stmt, in_loop: bool) -> Found:
     match node:
-        case ast.Break() | ast.Continue():
-            yield Slip.JUMP, [make(ast.Continue if isinstance(node, ast.Break) else ast.Break)]
+        case ast.Break():
+            yield Slip.STOPS, [make(ast.Continue)]
+        case ast.Continue():
+            yield Slip.JUMP, [make(ast.Break)]
         case ast.Return(value=ast.Call() as error) if called(error).endswith("Error"):
             yield Slip.NOT_RAISED, [make(ast.Raise, error, None)]
         case ast.Return() if in_loop:
@@ -54,6 +56,16 @@ def of_statement(node: ast.stmt, in_loop: bool) -> Found:
         yield Slip.NEEDLESS, []
 
 
+def _serves_an_inner_loop(start: ast.Assign, loop: Any, after: Sequence[ast.stmt]) -> bool:
+    """Whether a loop within `loop` uses what `start` sets, and nothing after `loop` does."""
+
+    def names(nodes: Sequence[ast.AST]) -> set[str]:
+        return {n.id for node in nodes for n in ast.walk(node) if isinstance(n, ast.Name)}
+
+    inner = [node for node in loop.body if isinstance(node, LOOPS)]
+    return names(start.targets) <= names(inner) - names(after)
+
+
 def of_block(block: Sequence[Any], in_loop: bool) -> Iterator[Mutation]:
     """Statements that stand in the wrong place."""
 
@@ -75,14 +87,15 @@ def of_block(block: Sequence[Any], in_loop: bool) -> Iterator[Mutation]:
                 yield Mutation(Slip.TOO_SHALLOW, rest[0], edits | {s: [] for s in rest[:count]})
         if isinstance(node, LOOPS):
             for start in (s for s in block[:at] if isinstance(s, ast.Assign)):
-                yield Mutation(Slip.NOT_RESET, start, {node: [twin(node, body=[start, *body])]})
+                slip = Slip.CARRIED if _serves_an_inner_loop(start, node, rest) else Slip.NOT_RESET
+                yield Mutation(slip, start, {node: [twin(node, body=[start, *body])]})
             for call in (s for s in block[:at] if isinstance(getattr(s, "value", None), ast.Call)):
                 if isinstance(call, ast.Expr):
                     yield Mutation(Slip.ONCE, call, {node: [twin(node, body=[call, *body])]})
             if len(starts := [s for s in block[:at] if isinstance(s, ast.Assign)][-2:]) > 1:
-                yield Mutation(
-                    Slip.NOT_RESET, starts[0], {node: [twin(node, body=[*starts, *body])]}
-                )
+                inner = all(_serves_an_inner_loop(start, node, rest) for start in starts)
+                slip = Slip.CARRIED if inner else Slip.NOT_RESET
+                yield Mutation(slip, starts[0], {node: [twin(node, body=[*starts, *body])]})
             for start in (s for s in body[:-1] if isinstance(s, ast.Assign)):
                 without = twin(node, body=[s for s in body if s is not start])
                 yield Mutation(Slip.RESET, start, {node: [start, without]})
