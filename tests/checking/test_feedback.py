@@ -280,3 +280,10 @@ def test_a_mistake_in_a_step_shows_through_a_mistake_in_its_caller():
     edits = {mistake.id: mistake.edits[0] for mistake in exercise.mistakes}
     both = (edits["plug_in"] + edits["divided_by_n"]).apply(exercise.reference)
     assert both(np.array([[1, 0, 0, 0]]), 2) == pytest.approx((1 - 0.75**2) / 4)
+
+
+def test_a_case_is_not_shrunk_into_one_that_the_statement_leaves_open():
+    """With no answer block, a reward need not read the ground truth at all."""
+    exercise = exercises.load("math_accuracy_reward")
+    report = evaluate(exercise.name, exercise.wrong("hides_bad_truth"))
+    assert report.mistakes == ["hides_bad_truth"] and "</answer>" in str(report)

@@ -30,10 +30,14 @@ SETS = (
     "practice",
     "classroom",
     "engineers",
+    "assorted",
     "subtle",
     "fresh",
 )
-"""The checker was adjusted to all but `fresh`. From `unlabelled` on, every slip is labelled `?`."""
+"""The checker was adjusted to all but `fresh`. From `unlabelled` on, every slip is labelled `?`.
+
+The slips in `subtle` were written to get past a checker, and some do.
+"""
 
 
 def header(name: str) -> str:

@@ -6,7 +6,9 @@ import random
 import pytest
 
 from grpo_helpers import evaluate, exercises
+from grpo_helpers.checking.isolation import standard_state
 from grpo_helpers.checking.runner import judge
+from grpo_helpers.checking.trials import run_trials
 from tests.exercises import corpus
 from tests.exercises.mutants import Mutant, mutants, outcome
 
@@ -21,6 +23,18 @@ def test_right_answers_pass_visible_and_hidden_checks(answer):
     for seed in (None, 41):
         report = judge(exercises.load(answer.exercise), answer.load(), hidden_seed=seed)
         assert report.passed, report
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in corpus.SETS if name not in ("subtle", "fresh")])
+def test_every_slip_fails_a_check(name):
+    def passes(answer):
+        exercise, fn = exercises.load(answer.exercise), answer.load()
+        runs = (run_trials(exercise, fn, [check], None, False) for check in exercise.checks)
+        with standard_state():
+            return all(trial.passed for trials in runs for trial in trials)
+
+    assert not [answer.slips for answer in corpus.wrong_answers(name) if passes(answer)]
 
 
 @pytest.mark.slow

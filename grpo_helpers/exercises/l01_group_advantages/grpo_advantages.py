@@ -13,6 +13,7 @@ from grpo_helpers.exercises.kit import (
     around,
     defaults,
     fixing,
+    raises,
     swap,
     worked,
 )
@@ -30,6 +31,10 @@ from grpo_helpers.reference.advantages import (
 def unscaled(rng: Rng) -> Iterator[Case]:
     yield flat([1, 0, 5, 9], 2, scale_std=False)
     yield flat(rng.normal(1, 2, 12), 4, scale_std=False, eps=0.5)
+
+
+def bad_groups(rng: Rng) -> Iterator[Case]:
+    yield from (flat([1, 0, 0, 1], size, scale_std=False) for size in (1, 3))
 
 
 def given_eps(rng: Rng) -> Iterator[Case]:
@@ -57,6 +62,7 @@ ONE = Check("subtracts the mean and divides by the sample standard deviation", s
 UNSCALED = Check("only centres when scale_std is False", unscaled)
 GIVEN_EPS = Check("adds eps to the standard deviation", given_eps, positional=True)
 DEFAULT_EPS = Check("takes eps to be 1e-4 unless told", tiny_spread, part="edges")
+REFUSES = Check("raises ValueError without scale_std too", bad_groups, raises(ValueError), "edges")
 LARGE = Check(
     "stays accurate for float32 rewards near 1000", large_rewards, part="edges", atol=5e-3
 )
@@ -101,7 +107,7 @@ EXERCISE = Exercise(
             shared.REALISTIC,
             LARGE,
         ),
-        *(shared.SMALL, shared.UNEVEN, shared.KIND, shared.UNTOUCHED),
+        *(shared.SMALL, shared.UNEVEN, REFUSES, shared.KIND, shared.UNTOUCHED),
     ],
     [
         *scaling_mistakes("sample_std", 1, 1e-4, ONE, shared.GROUPS, GIVEN_EPS, DEFAULT_EPS),

@@ -47,6 +47,7 @@ def signed(sign: int) -> Any:
 def mixed(rng: Rng) -> Iterator[Case]:
     yield pairs([0.5, 0.5, 1.1, 1.1, 1.5, 1.5, 1.5], [1, -1, 1, -1, 1, -1, 0])
     yield pairs(rng.uniform(0.1, 2, 40), rng.normal(size=40))
+    yield pairs([0.001, 0.001, 1000, 1000], [1, -1, 1, -1])
 
 
 def given_range(rng: Rng) -> Iterator[Case]:
@@ -58,6 +59,7 @@ def given_range(rng: Rng) -> Iterator[Case]:
 
 def tables(rng: Rng) -> Iterator[Case]:
     yield pairs([[0.5, 1.5], [0.5, 1.5]], [[1], [-1]])
+    yield pairs([[0.5, 1.5], [0.5, 1.5]], [1, -1])
     yield pairs(rng.uniform(0.1, 2, (3, 5)), rng.normal(size=(3, 5)))
     yield pairs(rng.uniform(0.1, 2, (4, 6)), rng.normal(size=(4, 1)))
 

@@ -36,6 +36,7 @@ UNTIDY = on_texts(
     "pays for accuracy when the format is imperfect",
     asked("<answer>$n</answer>"),
     asked("<answer>$n</answer>" + THINK),
+    asked("$m</think><answer>$n</answer>"),
     asked("In <answer> tags: <answer>$n</answer>"),
 )
 WRONG = on_texts(

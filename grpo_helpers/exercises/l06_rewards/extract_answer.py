@@ -18,6 +18,7 @@ STRIPS = on_texts(
     "returns the block's text, stripped",
     "So <answer> $n </answer>.",
     "<answer>\t$n\t</answer>",
+    "<answer>$n</answer> <think>$m</think>",
 )
 AS_WRITTEN = on_texts(
     "changes nothing else in the text",

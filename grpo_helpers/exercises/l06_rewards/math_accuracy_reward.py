@@ -37,6 +37,7 @@ EQUAL = on_texts(
     asked("<answer>$n,000</answer>", "${n}000"),
     asked(r"<answer>\boxed{−$n}</answer>", "-$n"),
     asked("<answer>$n+x</answer>", "x+$n"),
+    asked("<answer>y+x</answer>", "x+y"),
 )
 LAST = on_texts(
     "judges the last block alone",
@@ -51,6 +52,7 @@ HEDGE = on_texts(
     asked("<answer>$n or $m</answer>"),
     asked("<answer>1$n</answer>"),
     asked("<answer>$n,1</answer>", "${n}1"),
+    asked("<answer>$n 1</answer>", "${n}1"),
     part="edges",
 )
 NO_BLOCK = on_texts(

@@ -85,8 +85,7 @@ def given(rng: Rng) -> Iterator[Case]:
 
 
 def unknown_methods(rng: Rng) -> Iterator[Case]:
-    yield {"method": "ppo"}
-    yield {"method": "bnpo"}
+    yield from ({"method": method} for method in ("ppo", "bnpo", "dr", ""))
 
 
 EXAMPLE = worked(

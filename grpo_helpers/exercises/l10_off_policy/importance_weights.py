@@ -121,10 +121,11 @@ def overflowing(rng: Rng) -> Iterator[Case]:
 
 
 def cancelling(rng: Rng) -> Iterator[Case]:
-    """The response's weight is 1, and those of its tokens are inf and 0 in float32."""
-    case = {"old_logp": tensor([[-1, -111]]), "sampler_logp": tensor([[-111, -1]])}
-    for mode in MODES[2:]:
-        yield converted(case | {"mask": tensor([[1, 1]]), "mode": mode}, torch.float32)
+    """The response's weight is near 1, and those of its tokens are inf and 0 in float32."""
+    for last in (-111, -110.5):
+        case = {"old_logp": tensor([[-1, last]]), "sampler_logp": tensor([[-111, -1]])}
+        for mode in MODES[2:]:
+            yield converted(case | {"mask": tensor([[1, 1]]), "mode": mode}, torch.float32)
 
 
 @in_every_mode

@@ -88,6 +88,12 @@ def uneven(rng: Rng) -> Iterator[Case]:
     yield case(drawn(rng, 1, 3, 0, 2, 3), 4, 30)
 
 
+def alone_and_together(rng: Rng) -> Iterator[Case]:
+    yield from one_episode(rng)
+    yield case([[5, 0], [6, 1]])
+    yield case([[5, 1], [6, 3], [7, 2]], max_tokens=9)
+
+
 def few_calls(rng: Rng) -> Iterator[Case]:
     yield case([[5, 2]], max_calls=1)
     yield case([[5, 1]], max_calls=0)
@@ -155,8 +161,8 @@ EXAMPLE = worked(
     observe=episodes,
 )
 ONE = Check("returns an episode's turns and replies in order", one_episode, episodes)
-CONTEXTS = Check("gives generate the prompt and every piece so far", one_episode, contexts)
-LIMITS = Check("gives generate the number of tokens that are left", one_episode, limits)
+CONTEXTS = Check("gives generate the prompt and every piece so far", alone_and_together, contexts)
+LIMITS = Check("gives generate the number of tokens that are left", alone_and_together, limits)
 UNEVEN = Check("keeps episodes apart when they end at different times", uneven, episodes)
 BATCHES = Check("samples all episodes that are going in one call", uneven, batches)
 CALLS = Check("ends an episode that has had max_calls replies", few_calls, episodes, part="edges")
