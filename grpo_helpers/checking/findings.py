@@ -68,7 +68,8 @@ class Inquiry:
             found = repaired(self.prober, evidence, self.theory, began)
             self.repaired = None if found and self._only_restates(found) else found
         if self.repaired:  # What an observer saw and put into words stays true.
-            seen = (s for s in self.theory if self._is_seen(s) and s not in self.repaired.theory)
+            named = [mistake for mistake, _ in self.repaired.theory]
+            seen = (s for s in self.theory if self._is_seen(s) and s[0] not in named)
             self.theory = (*self.repaired.theory, *seen)[:MOST_MISTAKES]
 
     def _only_restates(self, found: Version) -> bool:

@@ -14,10 +14,11 @@ from grpo_helpers.checking import isolation
 from grpo_helpers.checking.diagnosis import MOST_MISTAKES, SearchStep, by_elimination, diagnose
 from grpo_helpers.checking.evidence import Evidence
 from grpo_helpers.checking.leads import Lead, Screening
+from grpo_helpers.checking.plainest import with_removals, without_needless
 from grpo_helpers.checking.probing import OutOfProbes, Prober
 from grpo_helpers.checking.programs import Unfit, read_program
 from grpo_helpers.checking.slips import Mutation
-from grpo_helpers.checking.theories import Theory, agrees
+from grpo_helpers.checking.theories import Theory
 from grpo_helpers.checking.trials import Trial
 from grpo_helpers.checking.versions import Version
 from grpo_helpers.checking.workbench import Run, Workbench
@@ -86,7 +87,10 @@ class _Search:
 
     def _consider(self, version: Version) -> None:
         if version.rank < self.best.rank and version.is_credible(self.start):
-            self.best = self._without_needless(version)
+            version = without_needless(self.bench, self.start, version)
+            plain = with_removals(self.bench, self.start, version)
+            if plain.without_doubtful(self.start) is plain:
+                self.best = plain
 
     def _rounds(self, version: Version, crashing: set[object]) -> Iterator[list[Lead]]:
         """For each probe, the leads among the likely changes and then among the others."""
@@ -141,18 +145,6 @@ class _Search:
         program = version.program.changed(lead.run.change)
         grown = Version(program, repairs, evidence, theory, lead.is_sound)
         return grown.without_doubtful(self.start)
-
-    def _without_needless(self, version: Version) -> Version:
-        """An early change may have helped by chance, and been outdone by a later one."""
-        for at in range(len(version.repairs) - 1):
-            rest = version.repairs[:at] + version.repairs[at + 1 :]
-            if program := self.start.program.redone(rest, self.bench.exercise):
-                build = self.bench.build(program)
-                trials = sorted(version.evidence.trials, key=lambda trial: -trial.size)
-                if all(agrees(t.got, self.bench.trial(build, t)) for t in trials):
-                    fewer = Version(program, rest, version.evidence, version.theory)
-                    return self._without_needless(fewer)
-        return version
 
 
 def _probes(version: Version) -> list[Trial]:

@@ -64,6 +64,7 @@ class Slip(Enum):
     CONSTANT = "is the wrong value"
     VARIABLE = "is the wrong variable"
     COUNTED = "counts the wrong thing"
+    BOUND = "is a limit that does not belong"
     EXTRA = "gives the wrong value, and a simpler expression would do"
     NEEDLESS = "does harm where it stands"
     MISSING = "is not yet the value that is needed here"
@@ -72,7 +73,7 @@ class Slip(Enum):
 _LOSSY = {
     *(Slip.JUMP, Slip.NOT_RESET, Slip.RESET, Slip.ACCUMULATES, Slip.OPTION, Slip.GRADIENT),
     *(Slip.NO_STOP, Slip.EARLY, Slip.CONSTANT, Slip.VARIABLE, Slip.EXTRA, Slip.NEEDLESS),
-    *(Slip.MISSING, Slip.TOO_MANY, Slip.TWICE, Slip.COUNTED),
+    *(Slip.MISSING, Slip.TOO_MANY, Slip.TWICE, Slip.COUNTED, Slip.BOUND),
 }
 _SELDOM_RIGHT = {
     *(Slip.VARIABLE, Slip.MISSING, Slip.IN_PLACE, Slip.GRADIENT, Slip.OFFSET, Slip.NEEDLESS),
@@ -85,14 +86,8 @@ _STRUCTURAL = {
     *(Slip.TIMES_ZERO, Slip.NOT_SHAPED, Slip.DTYPE, Slip.NAN_COMPARED, Slip.NEARLY),
     *(Slip.TRANSPOSED, Slip.FILTERED, Slip.STOPS, Slip.CARRIED),
 }
-_ADDING_OR_DROPPING = {
-    Slip.UNUSED,
-    Slip.MISSING,
-    Slip.INVERTED,
-    Slip.SIGN,
-    Slip.EXTRA,
-    Slip.NEEDLESS,
-}
+_DROPPING = {Slip.EXTRA, Slip.NEEDLESS, Slip.BOUND, Slip.TWICE}
+_ADDING_OR_DROPPING = {Slip.UNUSED, Slip.MISSING, Slip.INVERTED, Slip.SIGN, *_DROPPING}
 _SELECTING = words("min max any all zeros ones empty prod cumprod len isnan isinf isfinite")
 
 Edits = Mapping[ast.AST, Any]
@@ -112,6 +107,17 @@ class Mutation(NamedTuple):
     @property
     def position(self) -> tuple[object, ...]:
         return tuple(map(vars(self.place).get, self.place._attributes))
+
+    @property
+    def span(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        """The line and the column where its place begins, and where it ends."""
+        at = vars(self.place)
+        return (at["lineno"], at["col_offset"]), (at["end_lineno"], at["end_col_offset"])
+
+    @property
+    def removes(self) -> bool:
+        """Whether all that it does is take a step away."""
+        return self.slip in _DROPPING or self.slip in (Slip.FACTOR, Slip.FILTERED, Slip.STOPS)
 
     @property
     def is_likely(self) -> bool:

@@ -49,13 +49,17 @@ class Version:
     def without_doubtful(self, start: "Version") -> "Version":
         """A change may make a known mistake itself: reset a sum, and only the last term is left.
 
-        So a mistake that shows only after changes needs sound ones, and a result that few
-        functions share. Otherwise it stays open for a further change.
+        So a mistake that shows only after changes needs sound ones, which spoil no right result,
+        and a result that few functions share. Otherwise it stays open for a further change.
         """
+        pairs = zip(start.evidence.trials, self.evidence.trials, strict=True)
+        is_sound = self.is_sound and not any(
+            old.passed and old.is_fingerprint and not new.passed for old, new in pairs
+        )
         firm = tuple(
             suspect
             for suspect in self.theory
-            if not self.adds(suspect, start) or (self.is_sound and self._rests_firmly(suspect))
+            if not self.adds(suspect, start) or (is_sound and self._rests_firmly(suspect))
         )
         return self if firm == self.theory else replace(self, theory=firm)
 

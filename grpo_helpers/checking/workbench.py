@@ -61,17 +61,21 @@ class Workbench:
         """The program with no further change."""
         return partial(self._compile(program, ()), -1)
 
+    def builds(self, program: Program, changes: Sequence[Mutation]) -> list[Build]:
+        """The program with each change."""
+        compiled = changes and self._compile(program, changes)
+        return [partial(compiled, at) for at in range(len(changes))] if compiled else []
+
     def runs(
         self, program: Program, changes: Sequence[Mutation], probe: Trial, skip: set[object]
     ) -> Iterator[Run]:
         """Each change whose key is not in `skip`. Raises `OutOfProbes` when it is late."""
         for at in range(0, len(changes), BATCH):
-            compiled = self._compile(program, batch := changes[at : at + BATCH])
-            for index, change in enumerate(batch):
+            batch = changes[at : at + BATCH]
+            for change, build in zip(batch, self.builds(program, batch), strict=True):
                 if change.key not in skip:
                     if self.is_late():
                         raise OutOfProbes
-                    build = partial(compiled, index)
                     yield Run(change, build, *self.run(build, probe, FEW_PASSES))
 
     def trial(self, build: Build, trial: Trial) -> Trial:

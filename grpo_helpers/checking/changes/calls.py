@@ -33,6 +33,14 @@ def axes_of(call: ast.Call) -> list[ast.expr]:
     return [value for value in given if type(number_in(value)) is int]
 
 
+def bounds_of(call: ast.AST) -> list[ast.expr]:
+    """The limits of a clamp that has both."""
+    if not (isinstance(call, ast.Call) and called(call) in ("clamp", "clip")):
+        return []
+    given = [*call.args, *(keyword.value for keyword in call.keywords)]
+    return given[-2:] if len(given) > 1 else []
+
+
 def _is_method(call: ast.Call, context: Context) -> bool:
     root = call.func
     while isinstance(root, ast.Attribute):

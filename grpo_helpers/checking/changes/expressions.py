@@ -4,7 +4,7 @@ import ast
 import math
 from collections.abc import Sequence
 
-from grpo_helpers.checking.changes.calls import applied, axes_of, of_call, subject_of
+from grpo_helpers.checking.changes.calls import applied, axes_of, bounds_of, of_call, subject_of
 from grpo_helpers.checking.changes.context import Context, Found, exchanges
 from grpo_helpers.checking.changes.missing import of_value, selects
 from grpo_helpers.checking.slips import Slip
@@ -62,6 +62,8 @@ def of_expression(node: ast.expr, parent: ast.AST, context: Context) -> Found:
         return
     if isinstance(parent, ast.Call) and node in axes_of(parent):
         return
+    if node in bounds_of(parent):
+        yield Slip.BOUND, literal(None)
     if number_in(node) is not None or isinstance(node, ast.Constant):
         yield from _of_constant(node, parent, context)
         return

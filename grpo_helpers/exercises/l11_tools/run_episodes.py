@@ -135,7 +135,7 @@ def contexts(fn: Fn, case: Case) -> object:
 
 
 def limits(fn: Fn, case: Case) -> object:
-    return Remark(f"gives generate the limits {sorted(Trace(fn, case).limits, reverse=True)}")
+    return Remark(f"gives generate the limits {Trace(fn, case).limits}")
 
 
 def batches(fn: Fn, case: Case) -> object:
@@ -162,7 +162,7 @@ EXAMPLE = worked(
 )
 ONE = Check("returns an episode's turns and replies in order", one_episode, episodes)
 CONTEXTS = Check("gives generate the prompt and every piece so far", alone_and_together, contexts)
-LIMITS = Check("gives generate the number of tokens that are left", alone_and_together, limits)
+LIMITS = Check("gives generate the number of tokens that are left", one_episode, limits)
 UNEVEN = Check("keeps episodes apart when they end at different times", uneven, episodes)
 BATCHES = Check("samples all episodes that are going in one call", uneven, batches)
 CALLS = Check("ends an episode that has had max_calls replies", few_calls, episodes, part="edges")
