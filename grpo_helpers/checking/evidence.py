@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from grpo_helpers.checking.model import Exercise
-from grpo_helpers.checking.observers import kind, stands_alone
+from grpo_helpers.checking.observers import sees_types, stands_alone
 from grpo_helpers.checking.theories import Predictor, Runs, Suspect, Theory, can_be_made, without
 from grpo_helpers.checking.trials import Trial
 
@@ -212,7 +212,7 @@ class Evidence(Predictor):
             return True
         done = [trial for trial in examples if not trial.got.error]
         shaped = all(self.predict(theory, trial).shapes == trial.got.shapes for trial in done)
-        return in_words and shaped and (own.part != "edges" or own.observe is kind)
+        return in_words and shaped and (own.part != "edges" or sees_types(own.observe))
 
     def _stands_out(self, theory: Theory, suspect: Suspect, trial: Trial) -> bool:
         """Round numbers agree easily, so they must not need another mistake of the same check."""

@@ -82,6 +82,10 @@ def kind(fn: Fn, case: Case) -> object:
     return describe(fn(**case))
 
 
+def sees_types(observe: Observer) -> bool:
+    return observe is kind or getattr(observe, "__func__", None) is TupleOf.kinds
+
+
 @_standing_alone
 def changed_inputs(fn: Fn, case: Case) -> object:
     original = plain(fresh(case))

@@ -7,7 +7,7 @@ The search is best first. How near a version is to the right answer only decides
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from grpo_helpers.checking import isolation
@@ -136,15 +136,16 @@ class _Search:
         changed = [self.bench.trial(lead.run.build, trial) for trial in trials]
         evidence = Evidence(exercise, changed, version.evidence.runs)
         repairs, theory = (*version.repairs, lead.run.change), evidence.supported(lead.theory)
+        program = version.program.changed(lead.run.change)
+        grown = Version(program, repairs, evidence, theory, lead.is_sound)
         has_room = len(repairs) + len(theory) < MOST_MISTAKES
-        if lead.is_sound and has_room and evidence.open(theory) and not self.bench.is_late():
+        is_trusted = lead.is_sound or grown.mends_the_formula(self.start)
+        if is_trusted and has_room and grown.left and not self.bench.is_late():
             theory = diagnose(evidence, exercise.search_budget // 16, SearchStep.SINGLE, theory)
         if set(theory) - set(version.theory):
             theory = evidence.beyond_doubt(theory)
         theory += by_elimination(evidence, theory)
-        program = version.program.changed(lead.run.change)
-        grown = Version(program, repairs, evidence, theory, lead.is_sound)
-        return grown.without_doubtful(self.start)
+        return replace(grown, theory=theory).without_doubtful(self.start)
 
 
 def _probes(version: Version) -> list[Trial]:

@@ -40,6 +40,17 @@ class Version:
         predict = partial(self.evidence.predict, self.theory)
         return sum(1 - closeness(trial.got, predict(trial), trial.check) for trial in self.left)
 
+    def mends_the_formula(self, start: "Version") -> bool:
+        """Whether the repairs bring all ordinary inputs right, drop nothing and spoil nothing."""
+        pairs = list(zip(start.evidence.trials, self.evidence.trials, strict=True))
+        ordinary = [p for p in pairs if p[0].check.part == "values" and not p[0].expected.in_words]
+        return (
+            all(new.passed for _, new in ordinary)
+            and not all(old.passed for old, _ in ordinary)
+            and all(new.passed for old, new in pairs if old.passed)
+            and not any(repair.removes for repair in self.repairs)
+        )
+
     def drops_a_variable(self, start: "Version") -> bool:
         return self.program.drops_a_variable(start.program, self.repairs)
 
@@ -51,7 +62,10 @@ class Version:
 
         So a mistake that shows only after changes needs sound ones, which spoil no right result,
         and a result that few functions share. Otherwise it stays open for a further change.
+        Changes that mend the formula need neither.
         """
+        if self.mends_the_formula(start):
+            return self
         pairs = zip(start.evidence.trials, self.evidence.trials, strict=True)
         is_sound = self.is_sound and not any(
             old.passed and old.is_fingerprint and not new.passed for old, new in pairs
@@ -81,7 +95,7 @@ class Version:
             return False
         harmless = all(new.passed for old, new in pairs if old.passed)
         telling = any(trial.is_fingerprint and trial.original for _, trial in gained)
-        return harmless and telling and is_lossless
+        return harmless and telling and is_lossless and self.is_sound
 
     def _rests_firmly(self, suspect: Suspect) -> bool:
         """Whether a mistake explains a result that few functions share."""

@@ -36,9 +36,8 @@ def accumulate_gradients(
     `loss_of(rows)` is a mean over `counts[rows].sum()` things: responses, or tokens.
     """
     total = 0.0
-    for rows in micro_batches(len(counts), micro_batch_size):
-        if counts[rows].sum() > 0:
-            total += backpropagated(loss_of(rows), share(counts, rows, micro_batch_size))
+    for rows in counted(micro_batches(len(counts), micro_batch_size), counts):
+        total += backpropagated(loss_of(rows), share(counts, rows, micro_batch_size))
     return total
 
 
@@ -70,6 +69,11 @@ def micro_batches(count: int, size: int) -> list[slice]:
 
 def share(counts: Tensor, rows: slice, size: int) -> float:
     return counts[rows].sum().item() / counts.sum().item()
+
+
+def counted(pieces: list[slice], counts: Tensor) -> list[slice]:
+    """The mean over a micro-batch that counts nothing would be 0/0."""
+    return [rows for rows in pieces if counts[rows].sum() > 0]
 
 
 def backpropagated(loss: Tensor, weight: float) -> float:

@@ -65,8 +65,12 @@ def blind_baseline(
     """The response that earns most when it is given to every question, and its mean reward."""
     if not responses or not answers:
         raise ValueError("blind_baseline needs at least one response and one answer.")
-    means = [mean_reward(reward_fn, response, answers) for response in responses]
-    return responses[means.index(max(means))], max(means)
+    return best([(response, mean_reward(reward_fn, response, answers)) for response in responses])
+
+
+def best(scored: Sequence[tuple[str, float]]) -> tuple[str, float]:
+    """Of equal scores, the first."""
+    return max(scored, key=lambda pair: pair[1])
 
 
 def mean_reward(

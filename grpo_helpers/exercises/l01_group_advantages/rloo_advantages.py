@@ -1,3 +1,5 @@
+from torch import Tensor
+
 from grpo_helpers.exercises.kit import Check, Edit, Exercise, Fn, Mistake, around, swap, worked
 from grpo_helpers.exercises.l01_group_advantages import shared
 from grpo_helpers.reference.advantages import grouped, mean_of_others, rloo_advantages
@@ -9,6 +11,11 @@ ONE = Check("subtracts the mean of the other rewards in the group", shared.one_g
 def _baseline(wrong: Fn) -> Edit:
     """`wrong` gets the groups, their sums and their size."""
     return swap(mean_of_others=lambda g: wrong(g, g.sum(1, keepdim=True), g.shape[1]))
+
+
+def _of_other_values(groups: Tensor) -> Tensor:
+    others = groups[:, :, None] != groups[:, None, :]
+    return (groups[:, None, :] * others).sum(2) / others.sum(2)
 
 
 def _divided(correction: int) -> Edit:
@@ -45,6 +52,7 @@ EXERCISE = Exercise(
             _baseline(lambda g, total, n: (total + g) / (n - 1)),
             _baseline(lambda g, total, n: (total - g) / n + 1),
         ),
+        Mistake("left_out_by_value", ONE, swap(mean_of_others=_of_other_values)),
         Mistake("baseline_added", ONE, _baseline(lambda g, total, n: -mean_of_others(g))),
         Mistake(
             "others_of_batch",

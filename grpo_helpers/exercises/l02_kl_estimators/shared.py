@@ -225,6 +225,7 @@ def shared_mistakes(
             "clamped",
             GROWS,
             swap(log_ratio=lambda logp, ref_logp: np.clip(ref_logp - logp, -450, 450)),
+            swap(log_ratio=lambda logp, ref_logp: np.clip(ref_logp - logp, -20, 20)),
             swap(log_ratio=lambda logp, ref_logp: np.maximum(ref_logp - logp, -450)),
             swap(log_ratio=lambda logp, ref_logp: np.minimum(ref_logp - logp, 450)),
         ),

@@ -226,6 +226,7 @@ EXERCISE = Exercise(
             EMPTY,
             swap(by_response=lambda s, n, m: divided(divided(s, n).sum(), _filled(m))),
             swap(by_constant=lambda s, limit, m: divided(s.sum(), _filled(m) * limit)),
+            swap(by_response=lambda s, n, m: divided(s, n)[n > 0].mean()),
         ),
         Mistake("dapo_by_response", DAPO, swap(by_token=by_response)),
         Mistake("dapo_padded_size", DAPO, swap(by_token=lambda s, n, m: s.sum() / m.numel())),

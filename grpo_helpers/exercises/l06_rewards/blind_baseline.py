@@ -19,6 +19,7 @@ from grpo_helpers.exercises.kit import (
     raises,
     realistic,
     swap,
+    through,
     worked,
 )
 from grpo_helpers.reference.rewards import blind_baseline, mean_reward
@@ -144,16 +145,16 @@ EXERCISE = Exercise(
         Mistake(
             "total_carried",
             BEST,
-            instead(choosing(lambda pairs: max(_running(pairs), key=lambda p: p[1]))),
+            through(best=lambda step, pairs: step(list(_running(pairs)))),
         ),
         Mistake(
             "last_returned",
             BEST,
-            instead(choosing(lambda pairs: pairs[-1])),
-            instead(choosing(lambda pairs: (pairs[-1][0], max(s for _, s in pairs)))),
-            instead(choosing(lambda pairs: (max(pairs, key=lambda p: p[1])[0], pairs[-1][1]))),
+            swap(best=lambda pairs: pairs[-1]),
+            through(best=lambda step, pairs: (pairs[-1][0], step(pairs)[1])),
+            through(best=lambda step, pairs: (step(pairs)[0], pairs[-1][1])),
         ),
-        Mistake("first_returned", BEST, instead(choosing(lambda pairs: pairs[0]))),
+        Mistake("first_returned", BEST, swap(best=lambda pairs: pairs[0])),
         Mistake("best_question", BEST, swap(mean_reward=lambda f, r, ys: max(f(r, y) for y in ys))),
         Mistake("arguments_swapped", BEST, before(reward_fn=lambda f: lambda c, a: f(a, c))),
         Mistake("best_for_each_question", BEST, instead(oracle)),
@@ -169,8 +170,8 @@ EXERCISE = Exercise(
                 lambda f, rs, ys: max(zip(rs, map(f, rs, ys), strict=False), key=lambda p: p[1])
             ),
         ),
-        Mistake("lowest", BEST, instead(choosing(lambda pairs: min(pairs, key=lambda p: p[1])))),
-        Mistake("largest_string", BEST, instead(choosing(max))),
+        Mistake("lowest", BEST, swap(best=lambda pairs: min(pairs, key=lambda p: p[1]))),
+        Mistake("largest_string", BEST, swap(best=max)),
         Mistake(
             "index_returned",
             BEST,
@@ -197,7 +198,7 @@ EXERCISE = Exercise(
         Mistake(
             "later_wins_tie",
             TIE,
-            before(responses=lambda responses: responses[::-1]),
+            swap(best=lambda pairs: max(pairs[::-1], key=lambda p: p[1])),
             before(responses=lambda responses: sorted(responses, reverse=True)),
         ),
         Mistake(

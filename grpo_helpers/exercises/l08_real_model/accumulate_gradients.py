@@ -27,7 +27,6 @@ from grpo_helpers.exercises.kit import (
 from grpo_helpers.exercises.tensors import tensor
 from grpo_helpers.reference.batches import (
     accumulate_gradients,
-    backpropagated,
     micro_batches,
     share,
 )
@@ -145,9 +144,9 @@ KIND = Check(
 UNTOUCHED = Check("leaves counts unchanged", token_counts, changed, part="edges")
 
 
-def _weighted(loss_of: Fn, counts: Tensor, size: int, skip: bool = True) -> Iterator[Tensor]:
+def _weighted(loss_of: Fn, counts: Tensor, size: int) -> Iterator[Tensor]:
     for rows in micro_batches(len(counts), size):
-        if counts[rows].sum() > 0 or not skip:
+        if counts[rows].sum() > 0:
             yield loss_of(rows) * counts[rows].sum() / counts.sum()
 
 
@@ -164,9 +163,9 @@ def _last_backward(loss_of: Fn, counts: Tensor, size: int) -> float:
     return float(sum(loss.item() for loss in losses))
 
 
-def _each(loss_of: Fn, counts: Tensor, size: int, skip: bool = True) -> list[float]:
+def _each(loss_of: Fn, counts: Tensor, size: int) -> list[float]:
     values = []
-    for loss in _weighted(loss_of, counts, size, skip):
+    for loss in _weighted(loss_of, counts, size):
         loss.backward()
         values.append(loss.item())
     return values
@@ -195,9 +194,8 @@ REALISTIC = realistic(
 )
 
 
-def _until_empty(loss_of: Fn, counts: Tensor, size: int) -> float:
-    pieces = takewhile(lambda rows: counts[rows].sum() > 0, micro_batches(len(counts), size))
-    return sum((backpropagated(loss_of(rows), share(counts, rows, size)) for rows in pieces), 0.0)
+def _until_empty(pieces: list[slice], counts: Tensor) -> list[slice]:
+    return list(takewhile(lambda rows: counts[rows].sum() > 0, pieces))
 
 
 EXERCISE = Exercise(
@@ -209,6 +207,7 @@ EXERCISE = Exercise(
         Mistake(
             "mean_of_means",
             SHORT,
+            swap(share=lambda counts, _, size: 1 / -(-len(counts) // size)),
             swap(share=lambda counts, _, size: 1 / len(micro_batches(len(counts), size))),
             swap(share=lambda counts, _, size: 1 / max(len(counts) // size, 1)),
         ),
@@ -227,7 +226,12 @@ EXERCISE = Exercise(
             swap(micro_batches=lambda count, size: micro_batches(count - count % size, size)),
             swap(micro_batches=lambda count, size: micro_batches(count - 1, size)),
         ),
-        Mistake("stops_at_empty", EMPTY, instead(_until_empty)),
+        Mistake("stops_at_empty", EMPTY, swap(counted=_until_empty)),
+        Mistake(
+            "skips_for_one_empty_row",
+            EMPTY,
+            swap(counted=lambda pieces, counts: [rows for rows in pieces if counts[rows].all()]),
+        ),
         Mistake(
             "first_piece_only",
             EQUAL,
@@ -271,9 +275,7 @@ EXERCISE = Exercise(
         ),
         Mistake("loss_divided_again", LOSS, around(_over_pieces)),
         Mistake("last_loss", LOSS, instead(lambda *given: [0.0, *_each(*given)][-1])),
-        Mistake(
-            "empty_piece", EMPTY, instead(lambda f, c, size: sum(_each(f, c, size, skip=False)))
-        ),
+        Mistake("empty_piece", EMPTY, swap(counted=lambda pieces, counts: pieces)),
         Mistake("returns_tensor", KIND, after(tensor), after(torch.tensor)),
     ],
     layout=LAYOUT,

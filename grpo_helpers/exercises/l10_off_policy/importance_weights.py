@@ -185,9 +185,19 @@ def _from_probabilities(old: Tensor, sampler: Tensor, mask: Tensor, mode: str, c
     return zero_padding(limit(scores[0].exp() / scores[1].exp(), cap), mask)
 
 
+def _outside_replaced(caps: int) -> Callable[[Tensor, float], Tensor]:
+    return lambda w, cap: w.masked_fill((w > cap) | (w < 1 / cap), caps * cap)
+
+
 def _one_column(fn: Any, args: Case) -> Tensor:
     weights = fn(**args)
     return weights.amax(1, keepdim=True) if args["mode"].startswith("sequence") else weights
+
+
+_LOGS_COMPARED = swap(
+    masked=lambda w, cap: w.masked_fill(w.log() > cap, 0),
+    truncated=lambda w, cap: w.masked_fill(w.log() > cap, cap),
+)
 
 
 def _allowed(case: Case) -> bool:
@@ -242,8 +252,11 @@ EXERCISE = Exercise(
             GIVEN,
             swap(truncated=lambda w, cap: w.clamp(1 / cap, cap)),
             swap(masked=lambda w, cap: w.masked_fill((w > cap) | (w < 1 / cap), 0)),
+            swap(masked=_outside_replaced(0), truncated=_outside_replaced(1)),
         ),
-        Mistake("cap_on_logs", TOKEN_MASK, before(cap=lambda cap: float(np.exp(cap)))),
+        Mistake(
+            "cap_on_logs", TOKEN_MASK, before(cap=lambda cap: float(np.exp(cap))), _LOGS_COMPARED
+        ),
         Mistake("cap_ignored", GIVEN, fixing(cap=3.0)),
         Mistake("other_defaults", DEFAULTS, defaults(cap=2.0), defaults(mode="token_truncate")),
         Mistake("cap_excluded", AT_CAP, swap(masked=lambda w, cap: w.masked_fill(w >= cap, 0))),

@@ -118,6 +118,7 @@ EXERCISE = Exercise(
         Mistake("speakers_swapped", LOSS, through(is_turn=lambda step, *given: not step(*given))),
         Mistake("first_turn_only", LOSS, swap(is_turn=lambda place, _: place == 0)),
         Mistake("last_turn_only", LOSS, swap(is_turn=lambda place, e: place == len(e) - 1)),
+        Mistake("ends_only", CALLS, swap(is_turn=lambda place, e: place in (0, len(e) - 1))),
         Mistake("one_reply_only", CALLS, swap(is_turn=lambda place, _: place != 1)),
         Mistake(
             "end_of_turn_left_out", LOSS, _each_piece(lambda own, n: [own] * (n - 1) + [False])
