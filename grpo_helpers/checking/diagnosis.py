@@ -72,7 +72,7 @@ def diagnose(evidence: Evidence, budget: int, upto: SearchStep, best: Theory = (
         elif frozenset(theory) not in seen and _gains(evidence, theory, added, trials):
             seen.add(frozenset(theory))
             if _is_better(evidence, named := evidence.supported(theory), best):
-                best, found_at = named, evidence.calls
+                best, found_at = _respelt(evidence, named), evidence.calls
                 if not (evidence.unexplained(best) or evidence.mispredicted(best)):
                     break
             tried = [*trials, *evidence.grounds(theory, added[0])]
@@ -80,6 +80,17 @@ def diagnose(evidence: Evidence, budget: int, upto: SearchStep, best: Theory = (
             doubtful = named != theory and (task.doubtful or not firm)
             plan(SearchStep.GLANCE if doubtful else SearchStep.ONE_CHECK, theory, doubtful)
     return _simplest(evidence, best)
+
+
+def _respelt(evidence: Evidence, theory: Theory) -> Theory:
+    """The search takes the first spelling that fits a mistake's own check. Another may fit more."""
+    for at, (mistake, _) in enumerate(theory):
+        for suspect in (s for s in evidence.suspects if s[0] is mistake and s not in theory):
+            other, left = (*theory[:at], suspect, *theory[at + 1 :]), evidence.unexplained(theory)
+            gains = left and can_be_made(other) and evidence.explains(other, left[-1])
+            if gains and _is_better(evidence, other, theory) and evidence.supported(other) == other:
+                theory = other
+    return theory
 
 
 def _simplest(evidence: Evidence, theory: Theory) -> Theory:

@@ -36,7 +36,6 @@ def assert_described(answer, slip):
         ("reshape(-1, group_size) => reshape(group_size, -1).T", Slip.TRANSPOSED),
         ("for reward in group] => for reward in group if reward]", Slip.FILTERED),
         ("total = total + reward => total = reward", Slip.OVERWRITES),
-        ("/ (group_size - 1) => / (len(rewards) - 1)", Slip.COUNTED),
     ],
 )
 def test_slips_in_one_answer(change, slip):
@@ -46,6 +45,7 @@ def test_slips_in_one_answer(change, slip):
 @pytest.mark.parametrize(
     ("name", "written", "slip"),
     [
+        ("engineers", "/ (G - 1) => / (len(rewards) - 1)", Slip.COUNTED),
         ("classroom", "[..., 0] => .squeeze()", Slip.NO_AXIS),
         ("engineers", "continue  # nothing => break", Slip.STOPS),
         ("practice", "=> flags = []⏎    for episode", Slip.CARRIED),
@@ -61,3 +61,44 @@ def test_slips_in_one_answer(change, slip):
 )
 def test_slips_in_the_written_sets(name, written, slip):
     assert_described(next(a for a in corpus.wrong_answers(name) if written in a.slips[0]), slip)
+
+
+def report_on(name, exercise, *written):
+    answers = (a for a in corpus.wrong_answers(name, len(written)) if a.exercise == exercise)
+    answer = next(a for a in answers if all(text in " ".join(a.slips) for text in written))
+    return evaluate(exercise, answer.load())
+
+
+@pytest.mark.parametrize(
+    ("exercise", "written", "slip"),
+    [
+        ("pass_at_k", "if c > 0]", Slip.FILTERED),
+        ("decoupled_surrogate", "clamp(1 - clip_high", Slip.BOUND),
+    ],
+)
+def test_a_step_that_a_change_would_only_switch_off_is_named_itself(exercise, written, slip):
+    assert slip.value in report_on("assorted", exercise, written).places[0]
+
+
+def test_a_change_that_spoils_right_results_brings_no_mistake_with_it():
+    report = report_on("assorted", "clipped_surrogate", "1 / (1 + clip_eps)", ".detach()")
+    assert report.mistakes == ["clip_in_log_space"] and ".detach()" in report.places[0]
+
+
+def test_a_mistake_at_the_edges_is_named_beside_a_faulty_formula():
+    report = report_on("students", "effective_sample_size", "(w * 2)", "/ torch.exp(top)")
+    assert report.mistakes == ["overflows"] and "`w * 2`" in report.places[0]
+
+
+def test_the_types_in_a_tuple_are_named_beside_a_faulty_line():
+    report = report_on("classroom", "episode_masks", "i % 2", "dtype=torch.bool")
+    assert report.mistakes == ["not_bool"] and len(report.places) == 1
+
+
+def test_a_mistake_is_named_once_whatever_its_spellings():
+    assert report_on("students", "pass_at_k", "row[:k]", "0 <= k").mistakes == ["k_unchecked"]
+
+
+def test_a_third_mistake_is_kept_when_only_another_spelling_fits_every_check():
+    report = report_on("students", "grpo_loss", "(ratio, adv)", "ref - old", "(lengths > 0)")
+    assert {*report.mistakes} == {"clip_eps_ignored", "kl_of_old", "empty_row_dropped"}

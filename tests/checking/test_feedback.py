@@ -285,5 +285,5 @@ def test_a_mistake_in_a_step_shows_through_a_mistake_in_its_caller():
 def test_a_case_is_not_shrunk_into_one_that_the_statement_leaves_open():
     """With no answer block, a reward need not read the ground truth at all."""
     exercise = exercises.load("math_accuracy_reward")
-    report = evaluate(exercise.name, exercise.wrong("hides_bad_truth"))
+    report = judge(exercise, exercise.wrong("hides_bad_truth"), trusted=True)
     assert report.mistakes == ["hides_bad_truth"] and "</answer>" in str(report)

@@ -31,6 +31,7 @@ SETS = (
     "classroom",
     "engineers",
     "assorted",
+    "students",
     "subtle",
     "fresh",
 )

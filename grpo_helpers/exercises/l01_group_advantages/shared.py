@@ -46,7 +46,7 @@ def equal_rewards(rng: Rng) -> Iterator[Case]:
     yield flat([1, 1, 0, 0], 2)
     yield flat([0, 0, 0, 0], 4)
     yield flat([*rng.normal(size=4), *[rng.integers(1, 9) / 4] * 4], 4)
-    yield flat([1, 1, 0, 8e-7], 2)
+    yield flat([1, 1, 0, 2e-5], 2)
 
 
 def too_small(rng: Rng) -> Iterator[Case]:

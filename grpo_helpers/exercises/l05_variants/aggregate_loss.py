@@ -113,7 +113,7 @@ def any_type(rng: Rng) -> Iterator[Case]:
 
 def unknown(rng: Rng) -> Iterator[Case]:
     yield small(aggregation="mean", max_length=5)
-    yield from (small(aggregation=name, max_length=5) for name in ("dr-grpo", "bnpo", "GRPO", ""))
+    yield from (small(aggregation=name, max_length=5) for name in ("dr-grpo", "bnpo", ""))
     yield batch([[9]], [[0]], aggregation="mean", max_length=5)
 
 

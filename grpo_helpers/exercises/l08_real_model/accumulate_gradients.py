@@ -22,6 +22,7 @@ from grpo_helpers.exercises.kit import (
     instead,
     realistic,
     swap,
+    through,
     worked,
 )
 from grpo_helpers.exercises.tensors import tensor
@@ -194,6 +195,11 @@ REALISTIC = realistic(
 )
 
 
+def _share_of_tensors(counts: Tensor, rows: slice, _size: int) -> float:
+    """0/0 gives NaN here, and no exception."""
+    return float(counts[rows].sum().double() / counts.sum())
+
+
 def _until_empty(pieces: list[slice], counts: Tensor) -> list[slice]:
     return list(takewhile(lambda rows: counts[rows].sum() > 0, pieces))
 
@@ -236,6 +242,7 @@ EXERCISE = Exercise(
             "first_piece_only",
             EQUAL,
             swap(micro_batches=lambda count, size: micro_batches(count, size)[:1]),
+            through(counted=lambda step, pieces, counts: step(pieces, counts)[:1]),
         ),
         Mistake(
             "pieces_misplaced",
@@ -275,7 +282,12 @@ EXERCISE = Exercise(
         ),
         Mistake("loss_divided_again", LOSS, around(_over_pieces)),
         Mistake("last_loss", LOSS, instead(lambda *given: [0.0, *_each(*given)][-1])),
-        Mistake("empty_piece", EMPTY, swap(counted=lambda pieces, counts: pieces)),
+        Mistake(
+            "empty_piece",
+            EMPTY,
+            swap(counted=lambda pieces, _: pieces),
+            swap(counted=lambda pieces, _: pieces, share=_share_of_tensors),
+        ),
         Mistake("returns_tensor", KIND, after(tensor), after(torch.tensor)),
     ],
     layout=LAYOUT,
