@@ -102,9 +102,10 @@ class Program:
 
     @cached_property
     def unread(self) -> int:
-        """How many of its variables are never read. A right answer seldom has one."""
+        """How many of its variables nothing else depends on. A right answer seldom has one."""
         nodes = [node for definition in self.definitions for node in ast.walk(definition)]
-        names = [(node.id, type(node.ctx)) for node in nodes if isinstance(node, ast.Name)]
+        own = {n for node in nodes if isinstance(node, ast.Assign) for n in _own_reads(node)}
+        names = [(n.id, type(n.ctx)) for n in nodes if isinstance(n, ast.Name) and n not in own]
         bound = {id for id, use in names if use is ast.Store}
         bound |= {node.arg for node in nodes if isinstance(node, ast.arg)}
         return len(bound - {id for id, use in names if use is ast.Load})
@@ -181,6 +182,15 @@ class Program:
             return scope[self.definitions[-1].name]
 
         return build
+
+
+def _own_reads(assignment: ast.Assign) -> list[ast.Name]:
+    """Where `x = x + 1` and `x[0] = 1` read `x`."""
+    target = assignment.targets[0]
+    while isinstance(target, ast.Subscript):
+        target = target.value
+    names = (node for node in ast.walk(assignment) if isinstance(node, ast.Name))
+    return [n for n in names if n.id == getattr(target, "id", "") and type(n.ctx) is ast.Load]
 
 
 def _instrumented(node: Any, copy: Any) -> Any:

@@ -32,6 +32,8 @@ SETS = (
     "engineers",
     "assorted",
     "students",
+    "learners",
+    "right",
     "subtle",
     "fresh",
 )

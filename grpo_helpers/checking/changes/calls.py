@@ -114,6 +114,8 @@ def of_call(node: ast.Call, context: Context) -> Found:
     if isinstance(node.func, ast.Name):
         for variable in context.unused:
             yield Slip.UNUSED, twin(node, args=[*node.args, name(variable)])
+    if word in ("where", "minimum", "maximum") and not _is_method(node, context):
+        yield from ((Slip.EXTRA, branch) for branch in node.args[1:])
     if inner := subject_of(node, context):
         yield Slip.BACKWARDS if word in ("reversed", "flip") else Slip.EXTRA, inner
         if isinstance(inner, ast.BinOp):

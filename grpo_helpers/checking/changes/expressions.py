@@ -96,6 +96,7 @@ def of_expression(node: ast.expr, parent: ast.AST, context: Context) -> Found:
                 yield Slip.EXTRA, node.left
         case ast.IfExp():
             yield Slip.ORDER, twin(node, body=node.orelse, orelse=node.body)
+            yield from ((Slip.EXTRA, branch) for branch in (node.body, node.orelse))
         case ast.Tuple() | ast.List():
             yield from ((Slip.ORDER, twin(node, elts=elts)) for elts in exchanges(node.elts))
             yield from _of_items(node)
@@ -181,7 +182,7 @@ def _of_operation(node: ast.BinOp, context: Context) -> Found:
     if old is ast.Mult and isinstance(right, ast.Name | ast.Compare):
         yield (
             Slip.TIMES_ZERO,
-            twin(method_call(left, "where"), args=[method_call(right, "bool"), literal(0)]),
+            twin(method_call(node, "where"), args=[method_call(right, "bool"), literal(0)]),
         )
     # A product in an exponent could make a number so large that nothing can interrupt it.
     if isinstance(left, ast.BinOp) and not (isinstance(left.op, ast.Pow) and old is ast.Mult):
