@@ -16,6 +16,7 @@ import re
 import sys
 import time
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 from grpo_helpers import evaluate, exercises
@@ -26,8 +27,12 @@ from grpo_helpers.checking.trials import Trial, run_trials
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.exercises import corpus
 
-Alone = dict[tuple[str, str], list[str]]
-"""For an exercise and a slip, the known mistakes that were named for that slip alone."""
+
+@cache
+def named_alone(exercise: str, right: str, slip: str) -> list[str]:
+    """The known mistakes that are named when an answer makes this slip and no other."""
+    answer = corpus.Answer(exercise, right).with_slip(f"? :: {slip}")
+    return evaluate(exercise, answer.load()).mistakes if answer else []
 
 
 def is_masked(answer: corpus.Answer) -> bool:
@@ -45,15 +50,14 @@ def is_masked(answer: corpus.Answer) -> bool:
     )
 
 
-def grades(answer: corpus.Answer, report: Report, alone: Alone) -> list[str]:
+def grades(answer: corpus.Answer, report: Report) -> list[str]:
     if report.passed:
         return ["passed"]
     lines = [int(re.findall(r"\d+", place)[0]) for place in report.places]
     placed = sum(line in answer.changed_lines for line in lines)
     named = len(report.mistakes) + placed >= len(answer.slips)
-    if len(answer.slips) == 1:
-        alone[answer.exercise, answer.slips[0]] = report.mistakes
-    expected = {m for slip in answer.slips for m in alone.get((answer.exercise, slip), ())}
+    alone = (named_alone(answer.exercise, answer.right, slip) for slip in answer.slips)
+    expected = set().union(*alone) if answer.slips[1:] else set(report.mistakes)
     return [
         "named" if named else "related" if report.observations else "shown",
         *["masked"] * (not named and is_masked(answer)),
@@ -62,7 +66,7 @@ def grades(answer: corpus.Answer, report: Report, alone: Alone) -> list[str]:
     ]
 
 
-def measure(answers: list[corpus.Answer], alone: Alone, listing: bool) -> dict[str, float]:
+def measure(answers: list[corpus.Answer], listing: bool) -> dict[str, float]:
     counts: Counter[str] = Counter()
     times, lines = [], []
     for answer in answers:
@@ -70,7 +74,7 @@ def measure(answers: list[corpus.Answer], alone: Alone, listing: bool) -> dict[s
         report = evaluate(answer.exercise, fn)
         times.append(time.process_time() - began)
         lines.append(str(report).count("\n") + 1)
-        counts.update(found := grades(answer, report, alone))
+        counts.update(found := grades(answer, report))
         counts["with_a_cause"] += bool(report.causes)
         if listing:
             causes = [*report.mistakes, *report.places]
@@ -87,7 +91,7 @@ def measure(answers: list[corpus.Answer], alone: Alone, listing: bool) -> dict[s
 
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("set", nargs="?", default="fresh", choices=corpus.SETS)
+    parser.add_argument("set", nargs="?", default=corpus.FRESH, choices=corpus.SETS)
     parser.add_argument("--list", action="store_true")
     parser.add_argument("--slips", nargs="+", type=int, default=[1, 2, 3], choices=[1, 2, 3])
     parser.add_argument("--only", nargs="+", metavar="EXERCISE")
@@ -102,10 +106,9 @@ def main() -> None:
         "right": len(right),
         "right_passed": sum(evaluate(a.exercise, a.load()).passed for a in right),
     }
-    alone: Alone = {}
     for slips in options.slips:
         if answers := chosen(corpus.wrong_answers(options.set, slips)):
-            found[f"slips_{slips}"] = measure(answers, alone, options.list)
+            found[f"slips_{slips}"] = measure(answers, options.list)
             print(slips, found[f"slips_{slips}"], flush=True)
     print(json.dumps(found))
 

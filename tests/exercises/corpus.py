@@ -13,6 +13,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from functools import reduce
 from pathlib import Path
 
 from grpo_helpers import exercises
@@ -20,27 +21,10 @@ from grpo_helpers.checking.files import load_answer
 
 IMPORTS = "import math, re\nimport numpy as np\nimport torch\nimport torch.nn.functional as F\n"
 UNKNOWN = "?"
-SETS = (
-    "tuning",
-    "unusual",
-    "unlabelled",
-    "everyday",
-    "coursework",
-    "homework",
-    "practice",
-    "classroom",
-    "engineers",
-    "assorted",
-    "students",
-    "learners",
-    "right",
-    "subtle",
-    "fresh",
-)
-"""The checker was adjusted to all but `fresh`. From `unlabelled` on, every slip is labelled `?`.
-
-The slips in `subtle` were written to get past a checker, and some do.
-"""
+SETS = tuple(sorted(path.stem for path in Path(__file__).with_name("slips").glob("*.txt")))
+"""Only `tuning` and `unusual` label their slips. Those in `subtle` aim to get past checks."""
+FRESH = "fresh"
+"""The checker was adjusted to every other set. Here an answer makes all its slips at once."""
 
 
 def header(name: str) -> str:
@@ -117,9 +101,12 @@ def right_answers(name: str) -> list[Answer]:
 
 
 def wrong_answers(name: str, slips: int = 1, each: int = 3) -> list[Answer]:
-    """Every single slip; or for each right answer, a seeded choice of slips on different lines."""
+    """Those with so many slips. Outside `FRESH`, several are a seeded choice on different lines."""
     found = []
     for right, lines in _entries(name):
+        if name == FRESH:
+            found += [reduce(Answer.with_slip, lines, right)] * (len(lines) == slips)
+            continue
         singles = [right.with_slip(line) for line in lines]
         assert all(singles), f"{right.exercise}: {lines[singles.index(None)]}"
         if slips == 1:
