@@ -228,6 +228,9 @@ def by_elimination(evidence: Evidence, theory: Theory) -> Theory:
     if len(theory) == MOST_MISTAKES or any(t.got.error or t.check.stated for t in left):
         return ()
     checks = {trial.check.name for trial in left if not evidence.may_follow(theory, trial)}
+    named = {mistake.check.name for mistake, _ in theory if not mistake.sole}
+    if any(trial.check.name in named and trial.is_fingerprint for trial in left):
+        return ()  # An unknown fault shares a check with a known one, and may fail others too.
     checks -= {mistake.check.name for mistake, _ in theory}
     checks &= {mistake.check.name for mistake in evidence.exercise.mistakes}
     return tuple(s for s in evidence.suspects if s[0].sole and checks == {s[0].check.name})[:1]

@@ -116,16 +116,22 @@ class Evidence(Predictor):
         """The last word on a theory, which is too dear for each step of a search.
 
         Beside one fault, two others may look alike. Then neither is named. And where three
-        mistakes leave failures open, round numbers that agree have most likely done so by chance.
+        mistakes, or two of one check, leave failures open, numbers that are round or only copied
+        have most likely agreed by chance.
         """
         left = self.open(theory)
         if len(theory) == 1 and not left:
             return theory
         firm = [suspect for suspect in theory if not self._has_double(theory, suspect)]
-        if left and len(theory) > 2:
-            grounds = {suspect: self.grounds(theory, suspect) for suspect in firm}
-            firm = [s for s in firm if any(t.is_fingerprint or t.got.in_words for t in grounds[s])]
-        return tuple(firm)
+        checks = [mistake.check for mistake, _ in theory]
+
+        def may_be_chance(suspect: Suspect) -> bool:
+            if not left or (len(theory) < 3 and checks.count(suspect[0].check) < 2):
+                return False
+            grounds = self.grounds(theory, suspect)
+            return not any(t.got.in_words or (t.is_fingerprint and not t.echoes) for t in grounds)
+
+        return tuple(suspect for suspect in firm if not may_be_chance(suspect))
 
     def _has_double(self, theory: Theory, suspect: Suspect) -> bool:
         """Whether another mistake in its place would explain its check, and as much in all."""

@@ -90,6 +90,15 @@ class Trial:
         long = any(map(has_long_digits, leaves(self.got.value)))
         return long and not self.got.symptom and self.is_drawn
 
+    @cached_property
+    def echoes(self) -> bool:
+        """Whether its result holds no number but 0 and those of its inputs."""
+        given, got = (
+            np.concatenate([[0], *(x for x in leaves(v) if isinstance(x, np.ndarray))], axis=None)
+            for v in (plain(self.case), self.got.value)
+        )
+        return bool(np.isin(got, given).all())
+
 
 class CannotJudge(Exception):
     """The answer as a whole cannot be judged. The message says why."""

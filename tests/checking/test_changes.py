@@ -102,3 +102,23 @@ def test_a_mistake_is_named_once_whatever_its_spellings():
 def test_a_third_mistake_is_kept_when_only_another_spelling_fits_every_check():
     report = report_on("students", "grpo_loss", "(ratio, adv)", "ref - old", "(lengths > 0)")
     assert {*report.mistakes} == {"clip_eps_ignored", "kl_of_old", "empty_row_dropped"}
+
+
+def test_two_mistakes_that_fit_only_together_and_on_copied_numbers_are_not_named():
+    assert not report_on("handed_in", "spread_advantages", "flags + [False]").mistakes
+
+
+def test_nothing_is_named_by_elimination_while_a_known_mistakes_check_has_another_fault():
+    report = report_on("handed_in", "grpo_loss", "ratio.sum()", "clip_eps", "advantages")
+    assert {*report.mistakes} == {"advantages_attached", "clipfrac_one_side"}
+
+
+@pytest.mark.parametrize(
+    ("exercise", "written", "false"),
+    [
+        ("top_p_filter", ["argsort(row)", "out = out /"], "nothing_dropped"),
+        ("cispo_surrogate", ["ratio.clone()", "clamp(cap)", "torch.minimum"], "not_capped"),
+    ],
+)
+def test_a_mistake_that_a_dropped_step_leaves_is_not_named(exercise, written, false):
+    assert false not in report_on("learners", exercise, *written).mistakes

@@ -24,7 +24,9 @@ UNKNOWN = "?"
 SETS = tuple(sorted(path.stem for path in Path(__file__).with_name("slips").glob("*.txt")))
 """Only `tuning` and `unusual` label their slips. Those in `subtle` aim to get past checks."""
 FRESH = "fresh"
-"""The checker was adjusted to every other set. Here an answer makes all its slips at once."""
+"""The checker was adjusted to every other set."""
+WHOLE = (FRESH, "handed_in")
+"""The sets in which an answer makes all its slips at once."""
 
 
 def header(name: str) -> str:
@@ -101,10 +103,10 @@ def right_answers(name: str) -> list[Answer]:
 
 
 def wrong_answers(name: str, slips: int = 1, each: int = 3) -> list[Answer]:
-    """Those with so many slips. Outside `FRESH`, several are a seeded choice on different lines."""
+    """Those with so many slips. Outside `WHOLE`, several are a seeded choice on different lines."""
     found = []
     for right, lines in _entries(name):
-        if name == FRESH:
+        if name in WHOLE:
             found += [reduce(Answer.with_slip, lines, right)] * (len(lines) == slips)
             continue
         singles = [right.with_slip(line) for line in lines]
