@@ -47,6 +47,7 @@ def several_calls(rng: Rng) -> Iterator[Case]:
 def uneven(rng: Rng) -> Iterator[Case]:
     yield {"episodes": [[[5, 2]], [[5, 2], [7], [6, 2]]]}
     yield {"episodes": [[[5], [7], [6]], [[4, 3, 8, 2]], [[2]]]}
+    yield {"episodes": [[[5, 4, 2]], [[5], [7, 8, 9], [2]]]}
     yield drawn(rng, 3, 1, 5, 3)
 
 

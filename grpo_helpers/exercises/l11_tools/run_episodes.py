@@ -112,6 +112,7 @@ def few_tokens(rng: Rng) -> Iterator[Case]:
 def at_a_limit(rng: Rng) -> Iterator[Case]:
     yield case([[5, 2]], max_calls=1)
     yield case([[5, 2]], max_tokens=2)
+    yield case([[5, 1], [6, 1]])
     yield case(drawn(rng, 4, 1, 3), 2, 6)
 
 
