@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Sequence
+from dataclasses import replace
 
 from grpo_helpers.checking.evidence import Evidence
 from grpo_helpers.checking.slips import Mutation
@@ -18,7 +19,7 @@ def without_needless(bench: Workbench, start: Version, version: Version) -> Vers
         if program := start.program.redone(rest, bench.exercise):
             build = bench.build(program)
             if all(agrees(t.got, bench.trial(build, t)) for t in _largest_first(version)):
-                fewer = Version(program, rest, version.evidence, version.theory)
+                fewer = replace(version, program=program, repairs=rest)
                 return without_needless(bench, start, fewer)
     return version
 

@@ -87,8 +87,10 @@ class _Search:
 
     def _consider(self, version: Version) -> None:
         if version.rank < self.best.rank and version.is_credible(self.start):
-            version = without_needless(self.bench, self.start, version)
-            plain = with_removals(self.bench, self.start, version)
+            plain = without_needless(self.bench, self.start, version)
+            plain = with_removals(self.bench, self.start, plain)
+            if plain.repairs != version.repairs:  # A removal may take another repair with it.
+                plain = without_needless(self.bench, self.start, plain)
             if plain.without_doubtful(self.start) is plain:
                 self.best = plain
 

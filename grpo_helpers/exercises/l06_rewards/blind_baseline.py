@@ -191,7 +191,7 @@ EXERCISE = Exercise(
             "starts_too_high",
             NEGATIVE,
             *[
-                after(lambda pair, start=start: pair if pair[1] > start[1] else start)  # type: ignore[misc]
+                through(best=lambda step, pairs, start=start: step([start, *pairs]))
                 for start in [(None, 0), ("", 0), (None, -1), ("", -1)]
             ],
         ),

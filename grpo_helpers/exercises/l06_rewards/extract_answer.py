@@ -25,7 +25,9 @@ AS_WRITTEN = on_texts(
     "<answer>X  =  $n.</answer>",
     "<answer>near $n eggs</answer>",
 )
-ANY_CHARACTER = on_texts("reads text that holds <", "<answer>x < $n</answer>")
+ANY_CHARACTER = on_texts(
+    "reads text that holds <", "<answer>x < $n</answer>", "<answer>x <answers $n</answer>"
+)
 LINES = on_texts(
     "reads a block that spans lines",
     "<answer>\n$n\n</answer>",
@@ -99,6 +101,10 @@ LAYOUT = Layout(texts=["completion"])
 def until_unclosed(completion: str) -> str | None:
     pieces = takewhile(lambda piece: "</answer>" in piece, completion.split("<answer>")[1:])
     return extract_answer("<answer>".join(["", *pieces]))
+
+
+def _none_if_empty(completion: str) -> str | None:
+    return text.strip() if (text := unstripped(completion)) else None
 
 
 OFF_BY_ONE = (f"<TAG(>{INSIDE})</TAG>", f"<TAG>({INSIDE}<)/TAG>", f"(<TAG>{INSIDE})</TAG>")
@@ -182,7 +188,7 @@ EXERCISE = Exercise(
         Mistake("slice_off_by_one", STRIPS, *(reading(pattern) for pattern in OFF_BY_ONE)),
         Mistake("from_the_first_opening", STRAY_OPENING, reading("<TAG>(.*?)</TAG>")),
         Mistake("to_the_last_closing", STRAY_CLOSING, instead(before_last_closing)),
-        Mistake("none_for_empty", EMPTY, after(lambda text: text or None)),
+        Mistake("none_for_empty", EMPTY, after(lambda text: text or None), instead(_none_if_empty)),
         Mistake(
             "skips_empty",
             EMPTY,

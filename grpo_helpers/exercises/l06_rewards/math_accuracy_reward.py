@@ -50,6 +50,7 @@ HEDGE = on_texts(
     "pays nothing for a hedge, or a number that only contains the truth",
     asked("<answer>$m or $n</answer>"),
     asked("<answer>$n or $m</answer>"),
+    asked("<answer>$m\n$n</answer>"),
     asked("<answer>1$n</answer>"),
     asked("<answer>$n,1</answer>", "${n}1"),
     asked("<answer>$n 1</answer>", "${n}1"),

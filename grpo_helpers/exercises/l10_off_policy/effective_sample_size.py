@@ -50,6 +50,7 @@ def extreme(rng: Rng) -> Iterator[Case]:
     yield logs([1000, 1000])
     yield logs([-1000, -1000, -1000])
     yield logs([-1000, 0, 1000])
+    yield logs([-1000, 1000, 0])
     yield logs([-1000, -inf])
     for centre in (-200, 200):
         yield converted(logs(rng.normal(centre, 1, 6)), torch.float32)
