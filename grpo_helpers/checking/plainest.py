@@ -57,7 +57,7 @@ def _removal_for(
 
 
 def _covers(outer: Mutation, inner: Mutation) -> bool:
-    return outer.span[0] <= inner.span[0] and inner.span[1] <= outer.span[1]
+    return outer.position[:2] <= inner.position[:2] and inner.position[2:] <= outer.position[2:]
 
 
 def _largest_first(version: Version) -> Sequence[Trial]:

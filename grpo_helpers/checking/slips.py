@@ -105,14 +105,9 @@ class Mutation(NamedTuple):
     """The same for one change in each version of a program."""
 
     @property
-    def position(self) -> tuple[object, ...]:
+    def position(self) -> tuple[Any, ...]:
+        """The line and the column where its place begins, and then where it ends."""
         return tuple(map(vars(self.place).get, self.place._attributes))
-
-    @property
-    def span(self) -> tuple[tuple[int, int], tuple[int, int]]:
-        """The line and the column where its place begins, and where it ends."""
-        at = vars(self.place)
-        return (at["lineno"], at["col_offset"]), (at["end_lineno"], at["end_col_offset"])
 
     @property
     def removes(self) -> bool:

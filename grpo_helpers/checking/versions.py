@@ -42,7 +42,7 @@ class Version:
 
     def mends_the_formula(self, start: "Version") -> bool:
         """Whether the repairs bring all ordinary inputs right, drop nothing and spoil nothing."""
-        pairs = list(zip(start.evidence.trials, self.evidence.trials, strict=True))
+        pairs = self._before_and_after(start)
         ordinary = [p for p in pairs if p[0].check.part == "values" and not p[0].expected.in_words]
         return (
             all(new.passed for _, new in ordinary)
@@ -66,7 +66,7 @@ class Version:
         """
         if self.mends_the_formula(start):
             return self
-        pairs = zip(start.evidence.trials, self.evidence.trials, strict=True)
+        pairs = self._before_and_after(start)
         is_sound = self.is_sound and not any(
             old.passed and old.is_fingerprint and not new.passed for old, new in pairs
         )
@@ -87,7 +87,7 @@ class Version:
             return False
         if self.drops_a_variable(start):
             return len(self.repairs) == 1 and not (self.left or self.theory)
-        pairs = list(zip(start.evidence.trials, self.evidence.trials, strict=True))
+        pairs = self._before_and_after(start)
         gained = [(old, new) for old, new in pairs if old in start.left and new not in self.left]
         if not self.left:
             return not self.theory or any(self._tells(*pair) for pair in gained)
@@ -96,6 +96,9 @@ class Version:
         harmless = all(new.passed for old, new in pairs if old.passed)
         telling = any(trial.is_fingerprint and trial.original for _, trial in gained)
         return harmless and telling and is_lossless and self.is_sound
+
+    def _before_and_after(self, start: "Version") -> list[tuple[Trial, Trial]]:
+        return list(zip(start.evidence.trials, self.evidence.trials, strict=True))
 
     def _rests_firmly(self, suspect: Suspect) -> bool:
         """Whether a mistake explains a result that few functions share."""

@@ -63,8 +63,10 @@ class Workbench:
 
     def builds(self, program: Program, changes: Sequence[Mutation]) -> list[Build]:
         """The program with each change."""
-        compiled = changes and self._compile(program, changes)
-        return [partial(compiled, at) for at in range(len(changes))] if compiled else []
+        if not changes:
+            return []
+        compiled = self._compile(program, changes)
+        return [partial(compiled, at) for at in range(len(changes))]
 
     def runs(
         self, program: Program, changes: Sequence[Mutation], probe: Trial, skip: set[object]

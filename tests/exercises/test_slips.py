@@ -2,7 +2,7 @@
 
 import logging
 import random
-from itertools import cycle
+from itertools import product
 
 import pytest
 
@@ -20,8 +20,8 @@ MUTANTS_EACH = 30
 
 @pytest.mark.parametrize("name", sorted({answer.exercise for answer in RIGHT}))
 @pytest.mark.slow
-def test_right_answers_pass_visible_or_hidden_checks_in_turn(name):
-    for answer, seed in zip((a for a in RIGHT if a.exercise == name), cycle([None, 41])):
+def test_right_answers_pass_visible_and_hidden_checks(name):
+    for answer, seed in product((a for a in RIGHT if a.exercise == name), [None, 41]):
         report = judge(exercises.load(name), answer.load(), hidden_seed=seed)
         assert report.passed, f"{answer.source}\n{report}"
 

@@ -251,7 +251,7 @@ EXERCISE = Exercise(
             "bounded_below",
             GIVEN,
             swap(truncated=lambda w, cap: w.clamp(1 / cap, cap)),
-            swap(masked=lambda w, cap: w.masked_fill((w > cap) | (w < 1 / cap), 0)),
+            swap(masked=_outside_replaced(0)),
             swap(masked=_outside_replaced(0), truncated=_outside_replaced(1)),
         ),
         Mistake(
