@@ -56,6 +56,7 @@ def agreeing(rng: Rng) -> Iterator[Case]:
 
 def nearby(rng: Rng) -> Iterator[Case]:
     yield case([-1, -1], [-1.0005, -0.9995])
+    yield case([-1000], [-1000.005])
     logp = rng.uniform(-9, -1, 4)
     yield case(logp, logp + rng.uniform(4e-4, 9e-4, 4) * [1, -1, 1, -1])
 

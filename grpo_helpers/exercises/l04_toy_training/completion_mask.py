@@ -50,6 +50,7 @@ def eos_padding(rng: Rng) -> Iterator[Case]:
     yield case([[5, 2, 2, 2]], 2)
     yield case([[5, 2, 7, 2, 7]], 2)
     yield case(ended(rng, 6, 6, [4], [4, 4, 11]), 4)
+    yield case([[2] * 257], 2)  # A count of them overflows in uint8.
 
 
 def unfinished(rng: Rng) -> Iterator[Case]:

@@ -50,6 +50,11 @@ def rollouts(rng: Rng) -> Iterator[Case]:
     yield random(rng, 6, group_size=3, updates=3)
 
 
+def with_an_empty_response(rng: Rng) -> Iterator[Case]:
+    yield from rollouts(rng)
+    yield case([0, 0], [0, 0], [[0], [-1]], [2, 0], group_size=2, updates=1)
+
+
 def large_steps(rng: Rng) -> Iterator[Case]:
     """A steep gradient is not clipped, and updates go on when every ratio is."""
     by_hand, *drawn = rollouts(rng)
@@ -138,7 +143,7 @@ DEFAULTS = Check(
 )
 METRICS = Check(
     "returns the mean reward and the last update's loss, kl and clipfrac",
-    rollouts,
+    with_an_empty_response,
     watching(lambda _, returned: returned),
     "metrics",
 )

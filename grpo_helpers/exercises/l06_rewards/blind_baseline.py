@@ -63,12 +63,14 @@ def best(rng: Rng) -> Iterator[Case]:
 def fractional(rng: Rng) -> Iterator[Case]:
     yield case(COSTLY, "1 12 12999", "12")
     yield case(DOUBLED, "1 12", "12")
+    yield case(COSTLY, "", "12") | {"responses": [" 1 "]}
     yield drawn(rng, COSTLY)
 
 
 def negative(rng: Rng) -> Iterator[Case]:
     yield case(FINED, "9 1", "12")
     yield case(COSTLY, "", "12") | {"responses": ["", "9"]}
+    yield case(FINED, "", "12") | {"responses": [""]}
     yield drawn(rng, FINED)
 
 

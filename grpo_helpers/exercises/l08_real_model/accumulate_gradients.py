@@ -142,6 +142,12 @@ KIND = Check(
     lambda fn, case: describe(Trace(fn, case).result),
     part="edges",
 )
+ZERO = Check(
+    "returns the float 0.0 if every count is 0",
+    lambda rng: [case([0, 0], [0, 0], 1)],
+    lambda fn, case: describe(Trace(fn, case).result),
+    part="edges",
+)
 UNTOUCHED = Check("leaves counts unchanged", token_counts, changed, part="edges")
 
 
@@ -207,7 +213,7 @@ def _until_empty(pieces: list[slice], counts: Tensor) -> list[slice]:
 EXERCISE = Exercise(
     __file__,
     accumulate_gradients,
-    [EXAMPLE, EQUAL, SHORT, TOKENS, LOSS, PIECES, GRAPHS, EMPTY, REALISTIC, KIND, UNTOUCHED],
+    [EXAMPLE, EQUAL, SHORT, TOKENS, LOSS, PIECES, GRAPHS, EMPTY, REALISTIC, KIND, ZERO, UNTOUCHED],
     [
         Mistake("unweighted", EQUAL, swap(share=lambda *_: 1.0), _backward(False, True)),
         Mistake(

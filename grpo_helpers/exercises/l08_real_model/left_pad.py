@@ -35,6 +35,7 @@ def drawn(rng: Rng, lengths: list[int], low: int = 10) -> list[list[int]]:
 def unequal(rng: Rng) -> Iterator[Case]:
     yield {"prompts": [[5, 6], [7, 8, 9]], "pad_id": 2}
     yield {"prompts": [[3, 4, 5], [6], [7, 8]], "pad_id": 0}
+    yield {"prompts": [[5], [7, 8]], "pad_id": -1}
     yield {"prompts": drawn(rng, [2, 6, 1, 4]), "pad_id": int(rng.integers(2, 10))}
 
 

@@ -38,6 +38,7 @@ def drawn(rng: Rng, *shape: int) -> Any:
 def ranked(rng: Rng) -> Iterator[Case]:
     yield case([[0.5, 0.3, 0.15, 0.05]], 0.7)
     yield case([[0.4, 0.3, 0.2, 0.1]], 0.85)
+    yield case([[0.9, 0.09998, 0.00002]], 0.99995)
     yield case([sorted(drawn(rng, 12), reverse=True)], rng.uniform(0.6, 0.8))
 
 

@@ -71,6 +71,7 @@ def given(rng: Rng) -> Iterator[Case]:
     for method in METHODS:
         yield {"method": method, "group_size": 4, "clip_eps": 0.1, "clip_high": 0.3, "beta": 0.5}
     yield {"method": "dapo", "group_size": 4, "clip_eps": 0.3, "clip_high": 0.1, "beta": 0.5}
+    yield {"method": "dapo", "group_size": 4, "clip_eps": 0.3, "clip_high": 0.0, "beta": 0.5}
     yield {"method": "grpo", "group_size": 4, "clip_eps": 0.0, "clip_high": 0.3, "beta": 0.0}
     for method in METHODS:
         low, high, beta = rng.uniform([0.05, 0.3, 0.001], [0.15, 0.4, 0.03]).round(4).tolist()

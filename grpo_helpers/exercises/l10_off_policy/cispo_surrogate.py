@@ -64,6 +64,7 @@ def mixed(rng: Rng) -> Iterator[Case]:
 def given_cap(rng: Rng) -> Iterator[Case]:
     yield tokens([1, 4], [-1, -2], [1, 1], cap=2.0)
     yield tokens([7, 20], [-1, -2], [1, -1], cap=10.0)
+    yield tokens([0.25, 1], [-1, -2], [1, 1], cap=0.5)
     yield random(rng, 20, 0.05, 4, cap=rng.uniform(1.2, 2))
 
 

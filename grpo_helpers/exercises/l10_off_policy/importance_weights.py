@@ -79,6 +79,7 @@ def plain(rng: Rng) -> Iterator[Case]:
 @in_every_mode
 def given_cap(rng: Rng) -> Iterator[Case]:
     yield with_weights([[2, 0.25], [4, 2]]) | {"cap": 1.5}
+    yield with_weights([[0.75], [0.25]]) | {"cap": 0.5}
     yield full(rng, 5, 3) | {"cap": rng.uniform(12, 20)}
     yield full(rng, 5, 3) | {"cap": rng.uniform(1.1, 1.4)}
 

@@ -86,6 +86,7 @@ def small_spread(rng: Rng) -> Iterator[Case]:
     for options in {}, FIRST:
         yield case([[1, 2], [1, 2]], [1, 1], 2, **options)
         yield case([[0], [1], [2]], [1], 3, eps=1.0, **options)
+        yield case([[0], [1], [2]], [0.25], 3, eps=1.0, **options)
         yield drawn(rng, 2, 3, 2, eps=0.3, **options)
 
 
