@@ -107,10 +107,13 @@ def raises(error: type[Exception]) -> Observer:
     return _standing_alone(observe)
 
 
-def gradient(*names: str, of: Callable[[Any], Any] = lambda output: output) -> Observer:
+def gradient(
+    *names: str, of: Callable[[Any], Any] = lambda output: output, connected: bool = False
+) -> Observer:
     """The gradient of the summed result, or of `of(result)`, for each named argument.
 
-    An argument that the result is not connected to gets zeros.
+    An argument that the result is not connected to gets zeros. With `connected`, a result that
+    is connected to none is an error, as it is in training.
     """
 
     def observe(fn: Fn, case: Case) -> object:
@@ -121,6 +124,8 @@ def gradient(*names: str, of: Callable[[Any], Any] = lambda output: output) -> O
             raise Unusable(f"{describe(output)} carries no gradient; it has to be a Tensor")
         if output.requires_grad:
             output.sum().backward()
+        elif connected:
+            raise Unusable("a loss that does not require grad, so backward() raises an error")
         return {
             f"gradient for {name}": leaf.new_zeros(leaf.shape) if leaf.grad is None else leaf.grad
             for name, leaf in inputs.items()

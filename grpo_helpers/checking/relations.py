@@ -246,5 +246,6 @@ def between_texts(pairs: Sequence[tuple[Any, Any]]) -> Iterator[str]:
             extra = {strip(got, right) for right, got in pairs}
             what = repr(extra.pop()[:40]) if len(extra) == 1 else "other text"
             yield f"is the right text with {what} added at {where}"
-        if all(got and len(right) - len(got) == len(strip(right, got)) for right, got in pairs):
+        is_cut = all(len(right) - len(got) == len(strip(right, got)) for right, got in pairs)
+        if is_cut and any(got for _, got in pairs):
             yield f"is the right text with something missing at {where}"

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from grpo_helpers.exercises.kit import Case
+from grpo_helpers.exercises.kit import Case, Check
 from grpo_helpers.training.device import pick_device
 
 
@@ -22,6 +22,17 @@ def converted(case: Case, dtype: torch.dtype, device: str | torch.device = "cpu"
         return (value.to(dtype) if value.is_floating_point() else value).to(device)
 
     return {k: convert(v) if isinstance(v, Tensor) else v for k, v in case.items()}
+
+
+def on_slices(case: Case) -> Check:
+    """The check of a case whose Tensors are not contiguous, so that `view` cannot flatten them."""
+
+    def sliced(value: Tensor) -> Tensor:
+        return torch.cat([value, value], 1)[:, : value.shape[1]]
+
+    cut = {k: sliced(v) if isinstance(v, Tensor) else v for k, v in case.items()}
+    name = "takes Tensors that are slices of wider ones, as `x[:, :-1]` is"
+    return Check(name, lambda _: [cut], part="", shrinks=False)
 
 
 def everywhere(case: Case) -> Iterator[Case]:

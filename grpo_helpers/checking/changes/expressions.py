@@ -43,7 +43,7 @@ _CONFUSED = """
     repeat repeat_interleave, find rfind, index rindex, split rsplit, partition rpartition,
     strip lstrip rstrip, match search fullmatch, startswith endswith, append extend,
     int float bool long, comb perm, isnan isinf isfinite, len sum, nansum nanmean,
-    pstdev stdev pvariance, split chunk, tensor Tensor
+    pstdev stdev pvariance, split chunk, view reshape, tensor Tensor
 """
 _FAMILIES = [family.split() for family in _CONFUSED.split(",")]
 """Functions that are taken for each other."""

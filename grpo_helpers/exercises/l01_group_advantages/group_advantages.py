@@ -55,6 +55,7 @@ def tiny_spread(rng: Rng) -> Iterator[Case]:
 def equal_rewards(rng: Rng) -> Iterator[Case]:
     yield case([[1, 1], [1, 0]])
     yield case([[0, 0, 0]])
+    yield case([[1, -1]])
     yield case([rng.normal(size=4), np.full(4, rng.integers(1, 9) / 4)])
 
 

@@ -45,6 +45,7 @@ def several_groups(rng: Rng) -> Iterator[Case]:
 def equal_rewards(rng: Rng) -> Iterator[Case]:
     yield flat([1, 1, 0, 0], 2)
     yield flat([0, 0, 0, 0], 4)
+    yield flat([1, -1, 0, 0], 2)
     yield flat([*rng.normal(size=4), *[rng.integers(1, 9) / 4] * 4], 4)
     yield flat([1, 1, 0, 2e-5], 2)
 

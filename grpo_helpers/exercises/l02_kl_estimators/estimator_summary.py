@@ -48,6 +48,7 @@ def exact_zeros(rng: Rng) -> Iterator[Case]:
 def thin(rng: Rng) -> Iterator[Case]:
     yield case([[-1], [4]], 1.0)
     yield case([[-1, 4]], 1.0)
+    yield case([[0.1], [0.1], [0.1]], 1.0)  # Rounding takes E[x²] - E[x]² below 0.
     yield case(rng.normal(size=(7, 1)), 0.5)
 
 

@@ -121,6 +121,8 @@ def default_options(rng: Rng) -> Iterator[Case]:
 def masks(rng: Rng) -> Iterator[Case]:
     logp, old = [[-1, -2, -0.9]], [[-1, -1, -1]]
     yield batch(logp, old, old, [1], [[1, 0, 1]], beta=0.0)
+    scores = -np.ones((2, 2))
+    yield batch(scores, scores, scores, [3, 1], [[1, 0], [0, 1]])
     for dtype in (bool, np.int64, np.float32):
         holes = rng.permuted(np.resize([1, 0, 1, 1, 0], (3, 6)), axis=1)
         holes[0, :2] = 0, 1

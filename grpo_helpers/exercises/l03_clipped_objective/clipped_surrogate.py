@@ -24,7 +24,7 @@ from grpo_helpers.exercises.kit import (
 )
 from grpo_helpers.exercises.l03_clipped_objective.batches import ratios
 from grpo_helpers.exercises.l03_clipped_objective.clipping import clipping_mistakes, off_the_bounds
-from grpo_helpers.exercises.tensors import everywhere, tensor
+from grpo_helpers.exercises.tensors import everywhere, on_slices, tensor
 from grpo_helpers.reference.loss import clipped, clipped_surrogate
 
 
@@ -77,6 +77,7 @@ KIND = Check(
     lambda rng: everywhere(case([1.5, 0.5], [1, -1])),
     kind,
 )
+SLICES = on_slices(case([[0.5, 1.5], [1, 2]], [[1, 1], [2, -1]]))
 UNTOUCHED = Check("leaves its inputs unchanged", outside, changed_inputs)
 
 
@@ -105,7 +106,7 @@ REALISTIC = realistic(LAYOUT, lambda rng: [random(rng, (9,))], part="values")
 EXERCISE = Exercise(
     __file__,
     clipped_surrogate,
-    [EXAMPLE, INSIDE, OUTSIDE, GIVEN, DEFAULT, SHAPES, REALISTIC, SLOPES, KIND, UNTOUCHED],
+    [EXAMPLE, INSIDE, OUTSIDE, GIVEN, DEFAULT, SHAPES, REALISTIC, SLOPES, SLICES, KIND, UNTOUCHED],
     [
         *clipping_mistakes(OUTSIDE, GIVEN, DEFAULT),
         Mistake("negated", INSIDE, after(lambda terms: -terms)),

@@ -111,18 +111,7 @@ def awkward(rng: Rng) -> list[Case]:
 
 FOR_LOGP = gradient("logp", of=loss_of)
 FOR_OTHERS = gradient_reaches("old_logp", "ref_logp", "advantages", of=loss_of)
-
-
-def backward(fn: Fn, case: Case) -> object:
-    """As FOR_LOGP, but a loss that is cut off from logp is an error, as it is in training."""
-
-    def connected(result: Any) -> Any:
-        if torch.is_tensor(loss := loss_of(result)) and not loss.requires_grad:
-            raise Unusable("a loss that does not require grad, so backward() raises an error")
-        return loss
-
-    return gradient("logp", of=connected)(fn, case)
-
+BACKWARD = gradient("logp", of=loss_of, connected=True)
 
 EXAMPLES = worked(*((tensors(case), -value) for case, value in batches.EXAMPLES), observe=loss)
 CLAUSES = formula.clauses(check)
@@ -136,7 +125,7 @@ PADDING_SLOPES = check(
     "keeps padding out of the gradient", batches.wild_padding, FOR_LOGP, "gradients"
 )
 EMPTY_SLOPES = check(
-    "gives rows of all padding a gradient of zero", batches.empty_rows, backward, "gradients"
+    "gives rows of all padding a gradient of zero", batches.empty_rows, BACKWARD, "gradients"
 )
 STATS = check("averages the statistics over all valid tokens", statistics, stats, "stats")
 PADDING_STATS = check(

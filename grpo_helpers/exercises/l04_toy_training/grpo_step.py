@@ -55,6 +55,11 @@ def with_an_empty_response(rng: Rng) -> Iterator[Case]:
     yield case([0, 0], [0, 0], [[0], [-1]], [2, 0], group_size=2, updates=1)
 
 
+def with_a_hole(rng: Rng) -> Iterator[Case]:
+    yield from rollouts(rng)
+    yield case([0, 1], [0, 0], [[-1, 0], [1, 1]], [2, 0], group_size=2, updates=1)
+
+
 def large_steps(rng: Rng) -> Iterator[Case]:
     """A steep gradient is not clipped, and updates go on when every ratio is."""
     by_hand, *drawn = rollouts(rng)
@@ -86,6 +91,13 @@ def watching(look: Fn) -> Fn:
 
 def weights(bench: Bench, _: object) -> dict[str, Tensor]:
     return {"policy's logits afterwards": bench.policy.logits}
+
+
+def called_twice(fn: Fn, case: Case) -> object:
+    bench = Bench(case)
+    bench.run(fn)
+    bench.run(fn)
+    return {"policy's logits after two calls": bench.policy.logits}
 
 
 def both(bench: Bench, returned: Any) -> object:
@@ -132,10 +144,15 @@ EXAMPLE = worked(
 )
 SAMPLING = Check("samples one rollout from the policy", rollouts, watching(sampling))
 STEPS = Check("makes `updates` updates", rollouts, watching(steps), positional=True)
-INPUTS = Check("gives loss_fn its five inputs at each update", rollouts, watching(loss_inputs))
+INPUTS = Check("gives loss_fn its five inputs at each update", with_a_hole, watching(loss_inputs))
 CONSTANTS = Check("takes the old and reference scores without grad", rollouts, watching(constants))
 WEIGHTS = Check("moves the weights by each update's own gradient", large_steps, watching(weights))
 EQUAL = Check("updates also when all rewards are equal", equal_rewards, watching(weights))
+AGAIN = Check(
+    "carries nothing but the policy's weights into the next call",
+    lambda _: [case([0, 0], [0, 1], [[0], [1]], [2, 0], group_size=2, updates=1)],
+    called_twice,
+)
 DEFAULTS = Check(
     "takes group_size to be 8 and updates 2 unless told",
     by_default,
@@ -237,7 +254,7 @@ def _skipping_ties(loss_fn: Fn) -> Fn:
 EXERCISE = Exercise(
     __file__,
     grpo_step,
-    [EXAMPLE, SAMPLING, STEPS, INPUTS, CONSTANTS, WEIGHTS, EQUAL, DEFAULTS, METRICS, KINDS],
+    [EXAMPLE, SAMPLING, STEPS, INPUTS, CONSTANTS, WEIGHTS, EQUAL, AGAIN, DEFAULTS, METRICS, KINDS],
     [
         Mistake("samples_from_reference", SAMPLING, around(_from_reference)),
         Mistake("new_rollout_each_update", SAMPLING, around(_resampling)),

@@ -27,7 +27,7 @@ from grpo_helpers.exercises.kit import (
     through,
     worked,
 )
-from grpo_helpers.exercises.tensors import everywhere, tensor
+from grpo_helpers.exercises.tensors import everywhere, on_slices, tensor
 from grpo_helpers.reference.tokens import token_logprobs
 
 
@@ -53,6 +53,7 @@ def tempered(rng: Rng) -> Iterator[Case]:
 
 def extreme(rng: Rng) -> Iterator[Case]:
     yield case([[[1000, 0], [1000, 999]]], [[1, 1]])
+    yield case([[[-1000, -1001]]], [[1]])
     yield case([[[0, 1]]], [[0]], temperature=0.001)
     yield random(rng, (2, 3, 4), scale=1000)
     for temperature in (0.5, 2.0):
@@ -79,6 +80,7 @@ KIND = Check(
     lambda rng: everywhere(random(rng, (2, 3, 4))),
     kind,
 )
+SLICES = on_slices(case([[[0, 1], [3, 0]], [[1, 0], [0, 2]]], [[1, 1], [0, 1]]))
 UNTOUCHED = Check("leaves its inputs unchanged", tempered, changed_inputs)
 
 
@@ -100,7 +102,7 @@ REALISTIC = realistic(LAYOUT, lambda rng: [random(rng, (2, 3, 4))])
 EXERCISE = Exercise(
     __file__,
     token_logprobs,
-    [EXAMPLES, ALIGNED, TEMPERED, EXTREME, THIN, REALISTIC, SLOPES, KIND, UNTOUCHED],
+    [EXAMPLES, ALIGNED, TEMPERED, EXTREME, THIN, REALISTIC, SLOPES, SLICES, KIND, UNTOUCHED],
     [
         Mistake("raw_logits", ALIGNED, _distribution(lambda z, t: z / t)),
         Mistake("probabilities", ALIGNED, after(torch.exp)),

@@ -67,6 +67,7 @@ def cases_for(**options: Any) -> Any:
 def constant(rng: Rng) -> Iterator[Case]:
     yield small(aggregation="dr_grpo", max_length=5)
     yield small(aggregation="dr_grpo", max_length=3)
+    yield small(aggregation="dr_grpo", max_length=2)
     for shape in ((5, 5), (3, 7), (6, 4)):
         yield random(rng, *shape, aggregation="dr_grpo", max_length=int(rng.integers(8, 40)))
 
@@ -96,6 +97,7 @@ def holes(rng: Rng) -> Iterator[Case]:
 def empty_rows(rng: Rng) -> Iterator[Case]:
     yield from in_each_way(batch([[9, 9], [2, 4], [9, 9]], [[0, 0], [1, 1], [0, 0]]))
     yield from in_each_way(batch([[2, 4], [9, 9]], [[0, 0], [0, 0]]))
+    yield from in_each_way(batch([[inf]], [[0]]))
     case = random(rng, 4, 6)
     case["mask"][rng.integers(4)] = 0
     yield from in_each_way(case)
@@ -148,7 +150,7 @@ GRADIENT = Check(
 CLEAN = Check(
     "gives padding a gradient of 0, also when no token is valid",
     awkward,
-    gradient("losses"),
+    gradient("losses", connected=True),
     "gradients",
 )
 
@@ -201,6 +203,10 @@ def _zeros_as_padding(*aggregations: str) -> Edit:
         return fn(**args | {"mask": args["mask"] * counted})
 
     return around(wrong)
+
+
+def _cut_off_when_empty(fn: Fn, args: Case) -> Tensor:
+    return fn(**args) if args["mask"].any() else fn(**args).detach()
 
 
 EXERCISE = Exercise(
@@ -299,6 +305,7 @@ EXERCISE = Exercise(
         Mistake("python_float", KIND, after(lambda loss: loss.item())),
         Mistake("not_a_scalar", KIND, after(lambda loss: loss.reshape(1))),
         Mistake("detached", GRADIENT, after(lambda loss: loss.detach())),
+        Mistake("empty_batch_cut_off", CLEAN, around(_cut_off_when_empty)),
         *shared.mask_mistakes(GRPO, JUNK, HOLES, EMPTY, CLEAN),
         *shared.type_mistakes(KIND),
         shared.writes_into("losses", UNTOUCHED),

@@ -26,7 +26,7 @@ from grpo_helpers.exercises.kit import (
 )
 from grpo_helpers.exercises.l03_clipped_objective.clipping import off_the_bounds
 from grpo_helpers.exercises.l05_variants import shared
-from grpo_helpers.exercises.tensors import everywhere, tensor
+from grpo_helpers.exercises.tensors import everywhere, on_slices, tensor
 from grpo_helpers.reference.variants import clipped_apart, decoupled_surrogate
 
 RATIOS = [0.5, 0.75, 0.9, 1.25, 1.5]
@@ -53,6 +53,7 @@ def mixed(rng: Rng) -> Iterator[Case]:
 def given_range(rng: Rng) -> Iterator[Case]:
     yield pairs([0.5, 1.4, 2], [-1, 1, 1], clip_low=0.1, clip_high=0.5)
     yield pairs([0.5, 0.7, 2], [-1, -1, 1], clip_low=0.4, clip_high=0.0)
+    yield pairs([0.5, 2], [-1, 1], clip_low=0.0, clip_high=0.5)
     ranges = {"clip_low": rng.uniform(0.3, 0.4), "clip_high": rng.uniform(0.05, 0.15)}
     yield pairs(rng.uniform(0.1, 2, 40), rng.normal(size=40), **ranges)
 
@@ -77,6 +78,7 @@ MIXED = Check("treats each element by the sign of its own advantage", mixed)
 GIVEN = Check("uses clip_low below 1 and clip_high above", given_range, positional=True)
 TABLES = Check("broadcasts advantages against ratio", tables)
 KIND = Check("returns a Tensor with the shape, dtype and device of ratio", any_type, kind)
+SLICES = on_slices(pairs([[0.5, 1.5], [1, 2]], [[1, 1], [2, -1]]))
 UNTOUCHED = Check("leaves its inputs unchanged", mixed, changed_inputs)
 GRADIENT = Check(
     "has gradient A in the ratio, and 0 where the clip acts", mixed, gradient("ratio"), "gradients"
@@ -114,7 +116,7 @@ REALISTIC = realistic(
 EXERCISE = Exercise(
     __file__,
     decoupled_surrogate,
-    [EXAMPLES, GOOD, BAD, MIXED, GIVEN, TABLES, REALISTIC, KIND, UNTOUCHED, GRADIENT],
+    [EXAMPLES, GOOD, BAD, MIXED, GIVEN, TABLES, REALISTIC, SLICES, KIND, UNTOUCHED, GRADIENT],
     [
         Mistake("ranges_swapped", GIVEN, _bounds(lambda lo, hi: (1 - hi, 1 + lo))),
         Mistake("low_on_both_sides", GIVEN, _bounds(lambda lo, hi: (1 - lo, 1 + lo))),

@@ -53,6 +53,7 @@ def _with_spreads(rng: Rng, spreads: np.ndarray, size: int, base: float = 0.5) -
 
 def given_tol(rng: Rng) -> Iterator[Case]:
     yield flat([0.3, 0, 0.6, 0.3, 0.1, 0.5], 3, tol=0.5)
+    yield flat([0, 0, 0.4], 3, tol=0.5)
     yield flat(1000 + np.array([0, 0.004, 0, 0.0005]), 2, tol=0.001)
     yield flat(_with_spreads(rng, rng.uniform(0.02, 0.9, MANY), 5), 5, tol=0.2)
 

@@ -62,6 +62,7 @@ def beyond(rng: Rng) -> Iterator[Case]:
 
 def whole_numbers(rng: Rng) -> Iterator[Case]:
     yield limits([5, 7, 9, 12], 10, 4, torch.int64)
+    yield limits([5], 10, 4, torch.int64)
     limit, buffer = random_limits(rng)
     yield limits(rng.integers(limit - 2 * buffer, limit + 5, 20), limit, buffer, torch.int32)
 

@@ -57,6 +57,11 @@ def padded(rng: Rng) -> Iterator[Case]:
         yield random(rng, shared.ragged(rng, *shape))
 
 
+def with_the_first_update(rng: Rng) -> Iterator[Case]:
+    yield from padded(rng)
+    yield SMALL | {"old_logp": SMALL["logp"].clone()}
+
+
 def junk(rng: Rng) -> Iterator[Case]:
     yield shared.littered(SMALL, logp=-inf, old_logp=-inf)
     yield shared.littered(random(rng, shared.ragged(rng, 3, 5)), logp=nan, old_logp=inf)
@@ -102,7 +107,10 @@ JUNK = Check("ignores padding, even inf and NaN", junk, part="edges")
 EMPTY = Check("gives 1 for a row of padding", empty_rows, part="edges")
 LONG = Check("stays accurate over 2,000 tokens in float32", long_responses, part="edges", rtol=1e-3)
 GRADIENT = Check(
-    "passes gradient to every valid token of logp", padded, gradient("logp"), "gradients"
+    "passes gradient to every valid token of logp",
+    with_the_first_update,
+    gradient("logp"),
+    "gradients",
 )
 OLD = Check("passes no gradient to old_logp", padded, gradient_reaches("old_logp"), "gradients")
 CLEAN = Check("gives padding a gradient of 0", awkward, gradient("logp"), "gradients")

@@ -41,6 +41,8 @@ class Reward:
 CONTAINS = Reward("float(answer in completion)", lambda c, a: float(a in c))
 COSTLY = Reward("(answer in completion) - len(completion) / 8", lambda c, a: (a in c) - len(c) / 8)
 DOUBLED = Reward("2.0 * (answer in completion)", lambda c, a: 2.0 * (a in c))
+SLIGHT = Reward("1 - len(completion) / 1000", lambda c, a: 1 - len(c) / 1000)
+WHOLE_OR_HALF = Reward("0.5 if answer in completion else 0", lambda c, a: 0.5 if a in c else 0)
 FINED = Reward("(answer in completion) - 2.0", lambda c, a: (a in c) - 2.0)
 
 
@@ -64,6 +66,8 @@ def fractional(rng: Rng) -> Iterator[Case]:
     yield case(COSTLY, "1 12 12999", "12")
     yield case(DOUBLED, "1 12", "12")
     yield case(COSTLY, "", "12") | {"responses": [" 1 "]}
+    yield case(SLIGHT, "12 1", "1")
+    yield case(WHOLE_OR_HALF, "9 1", "12")
     yield drawn(rng, COSTLY)
 
 

@@ -31,6 +31,8 @@ SUM = on_texts(
     asked(THINK + "<answer>$n</answer>"),
     asked(THINK + "<answer>$n.0</answer>"),
     asked("It is $n."),
+    asked(THINK + "<answer>$n</answer> Done."),
+    asked("<answer>$m</answer>" + THINK + "<answer>$n</answer>"),
 )
 UNTIDY = on_texts(
     "pays for accuracy when the format is imperfect",

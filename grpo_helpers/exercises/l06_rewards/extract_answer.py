@@ -2,6 +2,7 @@ import re
 from itertools import takewhile
 
 from grpo_helpers.exercises.kit import (
+    Check,
     Exercise,
     Layout,
     Mistake,
@@ -11,7 +12,15 @@ from grpo_helpers.exercises.kit import (
     through,
     worked,
 )
-from grpo_helpers.exercises.l06_rewards.texts import BLOCK, INSIDE, on_texts, reading
+from grpo_helpers.exercises.l06_rewards.texts import (
+    ANSWER_PIECES,
+    BLOCK,
+    INSIDE,
+    JUMBLE,
+    jumbled,
+    on_texts,
+    reading,
+)
 from grpo_helpers.reference.rewards import extract_answer, tagged_blocks
 
 STRIPS = on_texts(
@@ -26,7 +35,10 @@ AS_WRITTEN = on_texts(
     "<answer>near $n eggs</answer>",
 )
 ANY_CHARACTER = on_texts(
-    "reads text that holds <", "<answer>x < $n</answer>", "<answer>x <answers $n</answer>"
+    "reads text that holds <",
+    "<answer>x < $n</answer>",
+    "<answer>x <answers $n</answer>",
+    "<answer><b>$n</b></answer>",
 )
 LINES = on_texts(
     "reads a block that spans lines",
@@ -49,7 +61,10 @@ UNCLOSED = on_texts(
     part="edges",
 )
 CUT_OFF = on_texts(
-    "passes over an unclosed last tag", "<answer>$m</answer> No: <answer>$n", part="edges"
+    "passes over an unclosed last tag",
+    "<answer>$m</answer> No: <answer>$n",
+    "<answer>$m</answer> <answer> <answer>$n",
+    part="edges",
 )
 STRAY_OPENING = on_texts(
     "has no other opening tag inside a block", "<answer> tags: <answer>$n</answer>", part="edges"
@@ -68,6 +83,11 @@ EMPTY = on_texts(
     part="edges",
 )
 LOWER_CASE = on_texts("knows lower-case tags only", "<ANSWER>$n</ANSWER>", part="edges")
+JUMBLED = Check(
+    JUMBLE,
+    lambda rng: ({"completion": text} for text in jumbled(rng, ANSWER_PIECES, 40)),
+    part="edges",
+)
 
 
 def between_last_tags(completion: str) -> str | None:
@@ -122,7 +142,7 @@ EXERCISE = Exercise(
             ({"completion": "<answer>42"}, None),
         ),
         *(STRIPS, AS_WRITTEN, ANY_CHARACTER, LINES, LAST, NO_TAGS, UNCLOSED, CUT_OFF),
-        *(STRAY_OPENING, STRAY_CLOSING, EMPTY, LOWER_CASE),
+        *(STRAY_OPENING, STRAY_CLOSING, EMPTY, LOWER_CASE, JUMBLED),
     ],
     [
         Mistake(

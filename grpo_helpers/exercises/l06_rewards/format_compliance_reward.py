@@ -14,7 +14,14 @@ from grpo_helpers.exercises.kit import (
     swap,
     worked,
 )
-from grpo_helpers.exercises.l06_rewards.texts import BLOCK, filled, on_texts, reading
+from grpo_helpers.exercises.l06_rewards.texts import (
+    BLOCK,
+    JUMBLE,
+    filled,
+    jumbled,
+    on_texts,
+    reading,
+)
 from grpo_helpers.reference.rewards import (
     Block,
     filled_blocks,
@@ -52,6 +59,7 @@ BLANK = on_texts(
     "does not count a block of white space",
     "<think> </think>" + ANSWER,
     THINK + "<answer>\n</answer>",
+    THINK + "<answer>\t</answer>",
     part="edges",
 )
 UNCLOSED = on_texts(
@@ -63,7 +71,11 @@ UNCLOSED = on_texts(
     part="edges",
 )
 STRAY = on_texts(
-    "starts a block at its own opening tag", "<think>$m<think></think>" + ANSWER, part="edges"
+    "starts a block at its own opening tag",
+    "<think>$m<think></think>" + ANSWER,
+    "<think>$m" + THINK + ANSWER,
+    "<answer> is a tag that I will use later. " + THINK + ANSWER,
+    part="edges",
 )
 CLOSED_TWICE = on_texts(
     "ends a block at its first closing tag",
@@ -92,6 +104,18 @@ LATER_THOUGHT = on_texts(
     "still pays 0.2 if a later think block lies inside the answer",
     f"{THINK}<answer>$n {THINK}</answer>",
     part="",
+)
+PIECES = (
+    "<think>",
+    "</think>",
+    "<answer>",
+    "</answer>",
+    "<think>7</think>",
+    "<answer>7</answer>",
+    "7",
+)
+JUMBLED = Check(
+    JUMBLE, lambda rng: ({"completion": text} for text in jumbled(rng, PIECES, 40)), part="edges"
 )
 
 
@@ -133,7 +157,7 @@ EXERCISE = Exercise(
             ({"completion": "<think>3+4 <answer>7"}, 0.0),
         ),
         *(BOTH, ONE, ORDER, NONE, AROUND, LINES, ANY_CHARACTER, FLOAT),
-        *(EMPTY, BLANK, UNCLOSED, STRAY, CLOSED_TWICE, NESTED, SEVERAL, LATER_THOUGHT),
+        *(EMPTY, BLANK, UNCLOSED, STRAY, CLOSED_TWICE, NESTED, SEVERAL, LATER_THOUGHT, JUMBLED),
     ],
     [
         Mistake("out_of_one", BOTH, after(lambda r: 5 * r), after(lambda r: float(r == 0.2))),

@@ -38,6 +38,7 @@ EQUAL = on_texts(
     asked(r"<answer>\boxed{−$n}</answer>", "-$n"),
     asked("<answer>$n+x</answer>", "x+$n"),
     asked("<answer>y+x</answer>", "x+y"),
+    asked("<answer>.$n</answer>", "0.$n"),
 )
 LAST = on_texts(
     "judges the last block alone",
@@ -61,12 +62,14 @@ NO_BLOCK = on_texts(
     asked("$n"),
     asked("It is $n."),
     asked("<answer>$n"),
+    asked("$n</answer>"),
     asked("<ANSWER>$n</ANSWER>"),
     part="edges",
 )
 RUBBISH = on_texts(
     "scores an empty or unreadable answer 0, without raising",
     asked("<answer></answer>"),
+    asked("<answer>$n</answer><answer></answer>"),
     asked("<answer>0*</answer>"),
     asked(r"<answer>\frac{$n}{</answer>"),
     part="edges",
@@ -74,6 +77,12 @@ RUBBISH = on_texts(
 RECOVERS = on_texts(
     "pays a right answer that follows rubbish",
     asked("<answer>0*</answer><answer> <answer>\n$n\n</answer>"),
+    part="edges",
+)
+AMID_TAGS = on_texts(
+    "pays a right answer that stray tags follow",
+    asked("<answer>$n</answer> No: <answer>$m"),
+    asked("<answer>$n</answer> $m</answer>"),
     part="edges",
 )
 
@@ -110,7 +119,7 @@ EXERCISE = Exercise(
             (asked("<answer>41 or 42</answer>", "42"), 0.0),
             (asked("It is 42.", "42"), 0.0),
         ),
-        *(PLAIN, FLOAT, EQUAL, LAST, HEDGE, NO_BLOCK, RUBBISH, RECOVERS),
+        *(PLAIN, FLOAT, EQUAL, LAST, HEDGE, NO_BLOCK, RUBBISH, RECOVERS, AMID_TAGS),
         *(UNREADABLE_TRUTH, BROKEN_VERIFIER),
     ],
     [

@@ -1,7 +1,7 @@
 """What this lesson's exercises share: responses from templates, and wrong ways to read tags."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from string import Template
 from unittest import mock
 
@@ -19,6 +19,8 @@ from grpo_helpers.reference.rewards import Block
 from grpo_helpers.verifiers import VerifierError, maths
 
 INSIDE = r"((?:(?!<TAG>).)*?)"
+ANSWER_PIECES = (*["<answer>", "</answer>"] * 2, "<answer>7</answer>", "7", "8", " ", "</b>")
+JUMBLE = "holds for tags in any order"
 BLOCK = f"<TAG>{INSIDE}</TAG>"
 
 
@@ -33,6 +35,12 @@ def filled(rng: Rng, *templates: str | Case) -> Iterator[Case]:
 
 def on_texts(name: str, *templates: str | Case, part: str = "values") -> Check:
     return Check(name, lambda rng: filled(rng, *templates), part=part)
+
+
+def jumbled(rng: Rng, pieces: Sequence[str], count: int) -> list[str]:
+    """Random rows of `pieces`, the shortest first, as an untrained policy writes them."""
+    lengths = sorted(rng.integers(3, 9, count))
+    return ["".join(rng.choice(pieces, length)) for length in lengths]
 
 
 def asked(completion: str, answer: str = "$n") -> Case:

@@ -64,6 +64,7 @@ def large_margins(rng: Rng) -> Iterator[Case]:
     yield converted(case([-1001], [-1], [-1], [-1], beta=1.0), torch.float32)
     yield converted(case([-1], [-1001], [-1], [-1], beta=1.0), torch.float32)
     yield converted(case([-97], [-1], [-1], [-1], beta=1.0), torch.float32)
+    yield converted(case([-1, -201], [-1, -202], [-201, -1], [-202, -1], beta=1.0), torch.float32)
     far = -rng.uniform(800, 1200, 2)
     yield case([far[0], -2, -1], [-3, far[1], -2], [-4, -1, -3], [-2, -5, -1], beta=1.0)
 

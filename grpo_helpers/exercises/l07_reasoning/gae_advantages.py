@@ -51,6 +51,7 @@ def drawn(rng: Rng, mask: Any, padding: float | None = None, **options: float) -
 
 def undiscounted(rng: Rng) -> Iterator[Case]:
     yield case([[0, 1]], [[0.2, 0.6]], gamma=1.0, lam=0.5)
+    yield case([[0, 0]], [[0.2, 0.6]], gamma=1.0, lam=0.5)
     for shape in ((3, 5), (4, 4), (2, 1)):
         yield drawn(rng, np.ones(shape, int), gamma=1.0, lam=rng.uniform(0.3, 0.8))
 
@@ -70,6 +71,9 @@ def extreme_options(rng: Rng) -> Iterator[Case]:
         yield case([[0, 0, 1]], [[0.2, 0.6, 0.9]], gamma=gamma, lam=lam)
     yield case([[0, 0, 0, 1]], [[0.25, 0, 0.75, 0.5]], gamma=1.0, lam=0.5)  # A value of 0
     yield drawn(rng, np.ones((2, 4), int), gamma=0.9, lam=0.0)
+    yield case(
+        [[1] * 6], [[0] * 6], gamma=1.0, lam=1e-80
+    )  # Its powers underflow, as in a long row.
 
 
 def padded(rng: Rng) -> Iterator[Case]:
@@ -80,11 +84,14 @@ def padded(rng: Rng) -> Iterator[Case]:
 
 def holes(rng: Rng) -> Iterator[Case]:
     yield case([[0, 7, 1]], [[0.2, 9, 0.6]], [[1, 0, 1]], gamma=1.0, lam=0.5)
+    for lam in (0.0, 1.0):
+        yield case([[0, 7, 1]], [[0.2, 9, 0.6]], [[1, 0, 1]], gamma=0.5, lam=lam)
     yield drawn(rng, [[1, 0, 0, 1, 1, 0], [0, 1, 0, 1, 0, 1]], gamma=0.8, lam=0.6)
 
 
 def not_finite(rng: Rng) -> Iterator[Case]:
     yield case([[1, math.nan]], [[0.25, math.inf]], [[1, 0]], gamma=1.0, lam=0.5)
+    yield case([[0, math.nan, 1]], [[0.2, math.nan, 0.6]], [[1, 0, 1]], gamma=1.0, lam=0.5)
     for padding in (math.nan, -math.inf):
         yield drawn(rng, np.tri(3, 4, dtype=int), padding, gamma=0.9, lam=0.6)
 

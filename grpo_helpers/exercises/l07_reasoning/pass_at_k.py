@@ -77,6 +77,7 @@ def bad_k(rng: Rng) -> Iterator[Case]:
     for k in (4, 0, -1):
         yield case([[1, 0, 0]], k)
     yield case([[0, 0]], 3)
+    yield case([[1, 0], [0, 0], [0, 1]], 3)
 
 
 def scalar_kind(fn: Fn, args: Case) -> Remark:

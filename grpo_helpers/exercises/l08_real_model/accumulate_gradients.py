@@ -34,10 +34,10 @@ from grpo_helpers.reference.batches import (
 
 
 class Trace:
-    """One call of an answer, on a model of one weight w = 1. Row i's loss is w * sums[i]."""
+    """One call of an answer. Row i's loss is w * sums[i], and the weight w is 1 unless given."""
 
     def __init__(self, fn: Fn, case: Case) -> None:
-        self.weight = tensor(1.0).requires_grad_()
+        self.weight = tensor(case.get("w", 1.0)).requires_grad_()
         self.sums, self.counts = case["sums"], case["counts"].clone()
         self.calls: list[list[int]] = []
         self.waiting = self.most_waiting = 0
@@ -90,6 +90,7 @@ def nothing_counted(rng: Rng) -> Iterator[Case]:
     yield case([4, 0, 6], [1, 0, 3], 1)
     yield case([0, 0], [0, 0], 1)
     yield case([4, 0], [1, 0], 1)
+    yield case([0, 4], [0, 1], 2)
     yield case([0, 0], [0, 0], 4)
     yield case([0, 0, *rng.normal(9, 3, 3), 0], [0, 0, *rng.integers(1, 9, 3), 0], 2)
 
@@ -146,6 +147,12 @@ ZERO = Check(
     "returns the float 0.0 if every count is 0",
     lambda rng: [case([0, 0], [0, 0], 1)],
     lambda fn, case: describe(Trace(fn, case).result),
+    part="edges",
+)
+FLAT = Check(
+    "backpropagates a loss of 0 too, as GRPO's is at the first update",
+    lambda rng: [case([4, 6], [1, 3], 1) | {"w": 0.0}],
+    gradient,
     part="edges",
 )
 UNTOUCHED = Check("leaves counts unchanged", token_counts, changed, part="edges")
@@ -213,7 +220,21 @@ def _until_empty(pieces: list[slice], counts: Tensor) -> list[slice]:
 EXERCISE = Exercise(
     __file__,
     accumulate_gradients,
-    [EXAMPLE, EQUAL, SHORT, TOKENS, LOSS, PIECES, GRAPHS, EMPTY, REALISTIC, KIND, ZERO, UNTOUCHED],
+    [
+        EXAMPLE,
+        EQUAL,
+        SHORT,
+        TOKENS,
+        LOSS,
+        PIECES,
+        GRAPHS,
+        EMPTY,
+        REALISTIC,
+        KIND,
+        ZERO,
+        FLAT,
+        UNTOUCHED,
+    ],
     [
         Mistake("unweighted", EQUAL, swap(share=lambda *_: 1.0), _backward(False, True)),
         Mistake(

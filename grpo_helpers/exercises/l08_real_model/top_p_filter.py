@@ -23,7 +23,7 @@ from grpo_helpers.exercises.kit import (
     through,
     worked,
 )
-from grpo_helpers.exercises.tensors import converted, everywhere, tensor
+from grpo_helpers.exercises.tensors import converted, everywhere, on_slices, tensor
 from grpo_helpers.reference.nucleus import by_rank, top_p_filter
 
 
@@ -86,6 +86,7 @@ FIRST = Check("always keeps the likeliest token", one_is_enough, part="edges")
 EXACT = Check("stops when the sum equals top_p", exactly_reached, part="edges")
 ALL = Check("keeps even the rarest token when top_p is 1", everything, part="edges", atol=0)
 KIND = Check("returns a Tensor like probs", precisions, kind, part="edges")
+SLICES = on_slices(case([[[0.9, 0.1], [0.4, 0.6]], [[0.2, 0.8], [0.55, 0.45]]], 0.7))
 UNTOUCHED = Check("leaves probs unchanged", batches, changed_inputs, part="edges")
 
 
@@ -145,7 +146,7 @@ def _by_running_total(kept: Tensor, _top_p: float) -> Tensor:
 EXERCISE = Exercise(
     __file__,
     top_p_filter,
-    [EXAMPLE, NUCLEUS, ORDER, ROWS, SHAPES, FIRST, EXACT, ALL, REALISTIC, KIND, UNTOUCHED],
+    [EXAMPLE, NUCLEUS, ORDER, ROWS, SHAPES, FIRST, EXACT, ALL, REALISTIC, SLICES, KIND, UNTOUCHED],
     [
         Mistake(
             "stops_short",

@@ -62,6 +62,13 @@ def strangers(fn: Fn, case: Case) -> object:
     return Remark("has other keys" if unknown else "has only keys of the table")
 
 
+def after_another_call(fn: Fn, case: Case) -> object:
+    first = keywords(fn, case)
+    before = dict(first)
+    fn(method="dr_grpo", group_size=2)
+    return Remark(f"a later call {'keeps' if first == before else 'changes'} the first one's dict")
+
+
 def by_default(rng: Rng) -> Iterator[Case]:
     for method in METHODS:
         yield {"method": method}
@@ -72,6 +79,7 @@ def given(rng: Rng) -> Iterator[Case]:
         yield {"method": method, "group_size": 4, "clip_eps": 0.1, "clip_high": 0.3, "beta": 0.5}
     yield {"method": "dapo", "group_size": 4, "clip_eps": 0.3, "clip_high": 0.1, "beta": 0.5}
     yield {"method": "dapo", "group_size": 4, "clip_eps": 0.3, "clip_high": 0.0, "beta": 0.5}
+    yield {"method": "grpo", "group_size": 4, "clip_eps": 0.3, "clip_high": 0.1, "beta": 0.5}
     yield {"method": "grpo", "group_size": 4, "clip_eps": 0.0, "clip_high": 0.3, "beta": 0.0}
     for method in METHODS:
         low, high, beta = rng.uniform([0.05, 0.3, 0.001], [0.15, 0.4, 0.03]).round(4).tolist()
@@ -86,7 +94,7 @@ def given(rng: Rng) -> Iterator[Case]:
 
 
 def unknown_methods(rng: Rng) -> Iterator[Case]:
-    yield from ({"method": method} for method in ("ppo", "bnpo", "dr", ""))
+    yield from ({"method": method} for method in ("ppo", "bnpo", "dr", "", "grpo_plus", "my_grpo"))
 
 
 EXAMPLE = worked(
@@ -105,11 +113,21 @@ DEFAULTS = Check(
     acting("num_generations", "epsilon", "epsilon_high", "beta"),
 )
 KEYS = Check("uses only TRL's names", by_default, strangers)
+OWN = Check("gives each call a dict of its own", lambda _: [{"method": "grpo"}], after_another_call)
 UNKNOWN = Check("raises ValueError for another method", unknown_methods, raises(ValueError))
 
 
 def _without(name: str) -> Edit:
     return after(lambda config: {key: value for key, value in config.items() if key != name})
+
+
+_SHARED: dict[str, Any] = {}
+
+
+def _in_one_dict(config: dict[str, Any]) -> dict[str, Any]:
+    _SHARED.clear()
+    _SHARED.update(config)
+    return _SHARED
 
 
 def _setting(name: str, value: Callable[[Case], object], *methods: str) -> Edit:
@@ -122,7 +140,7 @@ def _setting(name: str, value: Callable[[Case], object], *methods: str) -> Edit:
 EXERCISE = Exercise(
     __file__,
     trl_config,
-    [EXAMPLE, GROUP, AVERAGE, SCALE, CLIP, BETA, K3, DEFAULTS, KEYS, UNKNOWN],
+    [EXAMPLE, GROUP, AVERAGE, SCALE, CLIP, BETA, K3, DEFAULTS, KEYS, OWN, UNKNOWN],
     [
         Mistake(
             "default_loss_type",
@@ -163,6 +181,7 @@ EXERCISE = Exercise(
         Mistake("group_size_ignored", GROUP, _without("num_generations")),
         Mistake("other_defaults", DEFAULTS, defaults(beta=0.0), defaults(clip_high=0.2)),
         Mistake("our_names", KEYS, after(lambda config: config | {"clip_eps": 0.2})),
+        Mistake("one_dict", OWN, after(_in_one_dict)),
         Mistake("no_validation", UNKNOWN, swap(require_method=lambda _: None)),
     ],
     imports="",

@@ -26,7 +26,7 @@ from grpo_helpers.exercises.kit import (
     worked,
 )
 from grpo_helpers.exercises.l05_variants import shared
-from grpo_helpers.exercises.tensors import everywhere, tensor
+from grpo_helpers.exercises.tensors import everywhere, on_slices, tensor
 from grpo_helpers.reference.off_policy import cispo_surrogate
 
 
@@ -46,7 +46,7 @@ def random(rng: Rng, shape: Any, low: float, high: float, **options: object) -> 
 
 def under_the_cap(rng: Rng) -> Iterator[Case]:
     yield tokens([0.1, 1, 2, 4], [-1, -2, -1, -2], [1, 1, -1, -2])
-    yield tokens([1], [-900], [1])
+    yield tokens([1, 5], [-900, -1], [1, 1])
     yield random(rng, 20, 0.05, 4.9)
 
 
@@ -78,6 +78,7 @@ OVER = Check("lowers a ratio above 5 to 5, for either sign of the advantage", ov
 MIXED = Check("works element by element, in any shape", mixed)
 GIVEN = Check("uses the cap that it is given", given_cap, positional=True)
 KIND = Check("returns a Tensor with the shape, dtype and device of ratio", any_type, kind)
+SLICES = on_slices(tokens([[0.5, 8], [1, 2]], [[-1, -2], [-2, -1]], [[1, 1], [2, -1]]))
 UNTOUCHED = Check("leaves its inputs unchanged", mixed, changed_inputs)
 GRADIENT = Check("gives every logp a gradient, capped or not", mixed, gradient("logp"), "gradients")
 CONSTANT = Check("passes no gradient to ratio", mixed, gradient_reaches("ratio"), "gradients")
@@ -98,7 +99,7 @@ REALISTIC = realistic(LAYOUT, lambda rng: [random(rng, 9, 0.05, 9)], part="value
 EXERCISE = Exercise(
     __file__,
     cispo_surrogate,
-    [EXAMPLES, UNDER, OVER, MIXED, GIVEN, REALISTIC, KIND, UNTOUCHED, GRADIENT, CONSTANT],
+    [EXAMPLES, UNDER, OVER, MIXED, GIVEN, REALISTIC, SLICES, KIND, UNTOUCHED, GRADIENT, CONSTANT],
     [
         Mistake("not_capped", OVER, swap(capped=lambda ratio, cap: ratio)),
         Mistake("cap_as_range", OVER, before(cap=lambda cap: 1 + cap)),

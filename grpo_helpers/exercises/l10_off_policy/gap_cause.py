@@ -80,6 +80,7 @@ def nothing(rng: Rng) -> Iterator[Case]:
 def precision(rng: Rng) -> Iterator[Case]:
     yield run([[0.02, -0.02, 0.01, -0.01], [0.03, -0.03, 0, 0]])
     yield run([[0, 0.01, -0.05, -0.02], [-0.2, 0.1, -0.3, 0]])
+    yield run([[0.01, -0.02, -0.01, -0.03, -0.01, -0.02]] * 2)
     for sizes in ([0.01] * 4, [1.0] * 3, [0.01, 0.03, 0.1, 0.3]):
         yield by_size(rng, *sizes)
     yield sparse(2e-4, -2e-4)

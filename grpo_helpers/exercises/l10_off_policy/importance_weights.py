@@ -72,14 +72,14 @@ SMALL = with_weights([[2, 0.25, 2], [4, 2, 1]], [[1, 1, 0], [1, 1, 1]])
 
 def plain(rng: Rng) -> Iterator[Case]:
     yield with_weights([[2, 0.25], [2, 1.25], [2, 1.75]])
-    yield with_weights([[2.99], [3.01]])
+    yield with_weights([[2.99], [3.01], [0.0001]])
     yield full(rng, 5, 3)
 
 
 @in_every_mode
 def given_cap(rng: Rng) -> Iterator[Case]:
     yield with_weights([[2, 0.25], [4, 2]]) | {"cap": 1.5}
-    yield with_weights([[0.75], [0.25]]) | {"cap": 0.5}
+    yield with_weights([[0.75], [0.0001]]) | {"cap": 0.5}
     yield full(rng, 5, 3) | {"cap": rng.uniform(12, 20)}
     yield full(rng, 5, 3) | {"cap": rng.uniform(1.1, 1.4)}
 
@@ -113,12 +113,16 @@ def unlikely(rng: Rng) -> Iterator[Case]:
     sampler_logp = tensor([[-40, -40, -40]])
     case = {"old_logp": sampler_logp + 0.25, "sampler_logp": sampler_logp}
     yield converted(case | {"mask": tensor([[1, 1, 1]])}, torch.float32)
+    case = {"old_logp": tensor([[-120]]), "sampler_logp": tensor([[-121]])}
+    yield converted(case | {"mask": tensor([[1]])}, torch.float32)
 
 
 @in_every_mode
 def overflowing(rng: Rng) -> Iterator[Case]:
     case = {"old_logp": tensor([[-1, -1, -1]]), "sampler_logp": tensor([[-41, -41, -41]])}
     yield converted(case | {"mask": tensor([[1, 1, 1]])}, torch.float32)
+    case = {"old_logp": tensor([[-1]]), "sampler_logp": tensor([[-101]])}
+    yield converted(case | {"mask": tensor([[1]])}, torch.float32)
 
 
 def cancelling(rng: Rng) -> Iterator[Case]:

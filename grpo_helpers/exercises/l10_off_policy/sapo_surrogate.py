@@ -24,7 +24,7 @@ from grpo_helpers.exercises.kit import (
     worked,
 )
 from grpo_helpers.exercises.l05_variants import shared
-from grpo_helpers.exercises.tensors import everywhere, tensor
+from grpo_helpers.exercises.tensors import everywhere, on_slices, tensor
 from grpo_helpers.reference.off_policy import sapo_surrogate
 
 
@@ -42,7 +42,7 @@ def signed(sign: int) -> Any:
 
 def mixed(rng: Rng) -> Iterator[Case]:
     yield pairs([1, 1, 2, 2, 2], [1, -1, 1, -1, 0])
-    for shape in ((4, 4), (3, 5)):
+    for shape in ((4, 4), (3, 5), (2, 3, 1)):
         yield pairs(rng.uniform(0.1, 4, shape), rng.normal(size=shape))
 
 
@@ -58,6 +58,11 @@ def huge(rng: Rng) -> Iterator[Case]:
     yield pairs([1000, 1000], [1, -1], tau_pos=0.01, tau_neg=0.02)
 
 
+def up_to_huge(rng: Rng) -> Iterator[Case]:
+    yield from mixed(rng)
+    yield pairs([1000, 1000], [1, -1])
+
+
 def any_type(rng: Rng) -> Iterator[Case]:
     yield from everywhere(pairs([[0.5, 1, 2]], [[1, -1, 1]]))
 
@@ -71,9 +76,10 @@ MIXED = Check("treats each element by the sign of its own advantage", mixed)
 GIVEN = Check("uses the two temperatures that it is given", given, positional=True)
 HUGE = Check("levels off for a ratio of 1000", huge)
 KIND = Check("returns a Tensor with the shape, dtype and device of ratio", any_type, kind)
+SLICES = on_slices(pairs([[0.5, 1.5], [1, 2]], [[1, 1], [2, -1]]))
 UNTOUCHED = Check("leaves its inputs unchanged", mixed, changed_inputs)
 GRADIENT = Check(
-    "passes gradient to ratio, A at a ratio of 1", mixed, gradient("ratio"), "gradients"
+    "passes gradient to ratio, A at a ratio of 1", up_to_huge, gradient("ratio"), "gradients"
 )
 
 
@@ -96,7 +102,7 @@ def _own_sigmoid(ratio: Tensor, tau: Tensor) -> Tensor:
 
 
 LAYOUT = Layout(
-    dict.fromkeys(("ratio", "advantages"), "row element"),
+    dict.fromkeys(("ratio", "advantages"), "block row element"),
     lambda case: (
         case["ratio"].min() >= 0 and min(case.get("tau_pos", 1), case.get("tau_neg", 1)) > 0
     ),
@@ -108,7 +114,7 @@ REALISTIC = realistic(
 EXERCISE = Exercise(
     __file__,
     sapo_surrogate,
-    [EXAMPLES, GOOD, BAD, MIXED, GIVEN, HUGE, REALISTIC, KIND, UNTOUCHED, GRADIENT],
+    [EXAMPLES, GOOD, BAD, MIXED, GIVEN, HUGE, REALISTIC, SLICES, KIND, UNTOUCHED, GRADIENT],
     [
         Mistake("not_centred", GOOD, _gate(lambda r, tau: tau * r)),
         Mistake("brackets", BAD, _gate(lambda r, tau: tau * r - 1)),

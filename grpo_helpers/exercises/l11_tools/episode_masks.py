@@ -48,12 +48,14 @@ def uneven(rng: Rng) -> Iterator[Case]:
     yield {"episodes": [[[5, 2]], [[5, 2], [7], [6, 2]]]}
     yield {"episodes": [[[5], [7], [6]], [[4, 3, 8, 2]], [[2]]]}
     yield {"episodes": [[[5, 4, 2]], [[5], [7, 8, 9], [2]]]}
+    yield {"episodes": [[[5, 2]], [[4]]]}
     yield drawn(rng, 3, 1, 5, 3)
 
 
 def any_ids(rng: Rng) -> Iterator[Case]:
     yield {"episodes": [[[5, 0], [0, 7], [0]], [[0]]]}
     yield {"episodes": [[[5], [5], [5]]]}
+    yield {"episodes": [[[5], [7], [6]], [[5], [7], [6]]]}
     yield {"episodes": [[[0, *piece] for piece in e] for e in drawn(rng, 3, 1)["episodes"]]}
 
 

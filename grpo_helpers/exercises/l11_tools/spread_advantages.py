@@ -62,8 +62,10 @@ def uneven(rng: Rng) -> Iterator[Case]:
 
 def extremes(rng: Rng) -> Iterator[Case]:
     yield case([8], ["1011"], discount=0.0)
+    yield case([8], ["01010"], discount=0.0)
     yield case([8, 4], ["000", "101"], discount=0.5)
     yield case([8], ["0101"], discount=0.5)
+    yield case([8], ["010"], discount=0.5)
     yield drawn(rng, ["001101", "000000", "010010"])
 
 
@@ -147,7 +149,7 @@ EXERCISE = Exercise(
             MORE,
             through(discounts=lambda step, later, discount: step(later.clamp(max=1), discount)),
         ),
-        Mistake("times_not_power", DISCOUNT, swap(discounts=lambda later, d: d * later)),
+        Mistake("times_not_power", MORE, swap(discounts=lambda later, d: d * later)),
         Mistake("batch_turn_count", UNEVEN, swap(turn_counts=lambda numbers: numbers.max())),
         Mistake(
             "padding_counted",
