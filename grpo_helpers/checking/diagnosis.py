@@ -223,9 +223,28 @@ def _active(
 
 
 def by_elimination(evidence: Evidence, theory: Theory) -> Theory:
-    """A `sole` mistake, if no other mistake's check is left open."""
+    """The `sole` mistakes that the theory leaves no doubt about."""
+    found = _of_lone_checks(evidence, theory)
+    found += _of_the_last_check(evidence, theory + found)
+    return found[: MOST_MISTAKES - len(theory)]
+
+
+def _of_lone_checks(evidence: Evidence, theory: Theory) -> Theory:
+    """Of checks that no fault in the numbers can fail, unless a crash hits other checks as well."""
+    crashes = {
+        t.got.line for t in evidence.trials if t.got.error and not stands_alone(t.check.observe)
+    }
+    left = (t for t in evidence.open(theory) if stands_alone(t.check.observe))
+    checks = {t.check.name for t in left if not (t.got.error and t.got.line in crashes)}
+    checks -= {mistake.check.name for mistake, _ in theory}
+    sole = (s for s in reversed(evidence.suspects) if s[0].sole and s[0].check.name in checks)
+    return tuple({suspect[0].check.name: suspect for suspect in sole}.values())
+
+
+def _of_the_last_check(evidence: Evidence, theory: Theory) -> Theory:
+    """Of the one mistake's check that is left open."""
     left = evidence.unexplained(theory)
-    if len(theory) == MOST_MISTAKES or any(t.got.error or t.check.stated for t in left):
+    if any(t.got.error or t.check.stated for t in left):
         return ()
     checks = {trial.check.name for trial in left if not evidence.may_follow(theory, trial)}
     named = {mistake.check.name for mistake, _ in theory if not mistake.sole}

@@ -7,6 +7,7 @@ from grpo_helpers.checking.model import Exercise
 from grpo_helpers.checking.observers import sees_types, stands_alone
 from grpo_helpers.checking.theories import Predictor, Runs, Suspect, Theory, can_be_made, without
 from grpo_helpers.checking.trials import Trial
+from grpo_helpers.checking.values import sides_with
 
 
 class Evidence(Predictor):
@@ -122,7 +123,11 @@ class Evidence(Predictor):
         left = self.open(theory)
         if len(theory) == 1 and not left:
             return theory
-        firm = [suspect for suspect in theory if not self._has_double(theory, suspect)]
+        firm = [
+            suspect
+            for suspect in theory
+            if not (self._has_double(theory, suspect) or self._is_absent_in_part(theory, suspect))
+        ]
         checks = [mistake.check for mistake, _ in theory]
 
         def may_be_chance(suspect: Suspect) -> bool:
@@ -132,6 +137,15 @@ class Evidence(Predictor):
             return not any(t.got.in_words or (t.is_fingerprint and not t.echoes) for t in grounds)
 
         return tuple(suspect for suspect in firm if not may_be_chance(suspect))
+
+    def _is_absent_in_part(self, theory: Theory, suspect: Suspect) -> bool:
+        """Whether an open result holds many-digit numbers that the mistake would have spoilt."""
+        own, rest = suspect[0].check, without(theory, suspect)
+        return own.part == "values" and any(
+            sides_with(t.got.value, self.predict(rest, t).value, self.predict(theory, t).value)
+            for t in self.open(theory)
+            if t.is_fingerprint and t.check.part == own.part and t.check.observe is own.observe
+        )
 
     def _has_double(self, theory: Theory, suspect: Suspect) -> bool:
         """Whether another mistake in its place would explain its check, and as much in all."""

@@ -140,7 +140,9 @@ class Inquiry:
             trial = next(iter(explained or own or failed), None)
             clause = trial.check.name if trial else ""
             if clause not in found:
-                shown = self._shrunk(trial, suspect) if trial in explained else trial
+                shown = (
+                    self._shrunk(trial, suspect if explained else None) if trial in own else trial
+                )
                 found[clause] = FailedClause(clause, self._rows(shown) if shown else ())
             cause = self.exercise.explain(suspect[0].id)
             found[clause] = replace(found[clause], causes=(*found[clause].causes, cause))

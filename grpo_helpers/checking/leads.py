@@ -93,7 +93,7 @@ class Screening:
         version, loss = self.version, 0.0
         gain, keeps_all = self._gain(run)
         advances = gain > 0 and keeps_all and run.change.only_rearranges
-        is_sound = version.is_sound and (run.change.keeps_formula or advances)
+        is_sound = version.is_sound and ((run.change.keeps_formula and gain >= 0) or advances)
         if not (is_sound or set(theory) <= set(version.theory)):
             return None
         for trial in list(self._sample):

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from grpo_helpers.checking.evidence import Evidence
-from grpo_helpers.checking.slips import Mutation
+from grpo_helpers.checking.slips import Mutation, Slip
+from grpo_helpers.checking.syntax import binary, literal
 from grpo_helpers.checking.theories import agrees, without
 from grpo_helpers.checking.trials import Trial
 from grpo_helpers.checking.versions import Version
@@ -54,6 +55,26 @@ def _removal_for(
                 anew = Evidence(bench.exercise, tried, evidence.runs)
                 return Version(changed, repairs, anew, left, version.is_sound)
     return None
+
+
+def settles_a_test(bench: Workbench, start: Version, version: Version) -> bool:
+    """Whether a changed comparison is always true or always false, and so skips a faulty branch."""
+    trials = _largest_first(version)
+    for repair in (repair for repair in version.repairs if repair.slip is Slip.COMPARISON):
+        rest = [other for other in version.repairs if other is not repair]
+        if not (program := start.program.redone(rest, bench.exercise)):
+            continue
+        for change in (c for c in program.changes(bench.exercise) if c.key == repair.key):
+            test = change.edits[change.place]
+            fixed = binary(test, ast.BitOr, literal(True)), binary(test, ast.BitAnd, literal(False))
+            settled = [
+                change._replace(edits={change.place: f}, key=(change.key, at))
+                for at, f in enumerate(fixed)
+            ]
+            for build in bench.builds(program, settled):
+                if all(agrees(t.got, bench.trial(build, t)) for t in trials):
+                    return True
+    return False
 
 
 def _covers(outer: Mutation, inner: Mutation) -> bool:

@@ -73,6 +73,13 @@ class Program:
         nodes = (node for definition in self.definitions for node in ast.walk(definition))
         return any(isinstance(node, ast.Call) and "empty" in called(node) for node in nodes)
 
+    @property
+    def kept_defaults(self) -> list[Mutation]:
+        """Lists and dicts as defaults. Each build makes them anew, so these edit nothing."""
+        defaults = (given for definition in self.definitions for given in definition.args.defaults)
+        kept = (given for given in defaults if isinstance(given, ast.List | ast.Dict))
+        return [Mutation(Slip.KEPT, given, {}, key=Slip.KEPT) for given in kept]
+
     def changes(self, exercise: Exercise) -> list[Mutation]:
         """The likeliest kinds first."""
         found = list(_defaults(self.definitions[-1], exercise.signature))
@@ -84,7 +91,7 @@ class Program:
         for at, change in enumerate(found):
             counts[kind := (change.slip, change.position)] += 1
             found[at] = change._replace(key=(kind, counts[kind]))
-        return sorted(found, key=lambda change: (order[change.slip], -vars(change.place)["lineno"]))
+        return sorted(found, key=lambda c: (order[c.slip], c.wraps, -vars(c.place)["lineno"]))
 
     def _context(self, definition: ast.AST, exercise: Exercise) -> Context:
         names = [n for n in ast.walk(definition) if isinstance(n, ast.Name)]
@@ -98,7 +105,9 @@ class Program:
         unused = [variable for variable in variables if variable not in read]
         arguments = [argument.arg for argument in self.definitions[-1].args.args]
         constants = constants_of(exercise.reference)
-        return Context(variables, unused, arguments, frozenset(functions), constants)
+        return Context(
+            variables, unused, arguments, frozenset(functions), constants, _masks(definition)
+        )
 
     @cached_property
     def unread(self) -> int:
@@ -182,6 +191,22 @@ class Program:
             return scope[self.definitions[-1].name]
 
         return build
+
+
+def _masks(definition: ast.AST) -> list[str]:
+    """Its arguments that are masks, and the variables that are set to a test of each element."""
+
+    def is_mask(value: ast.AST) -> bool:
+        if isinstance(value, ast.UnaryOp):
+            return isinstance(value.op, ast.Invert)
+        is_test = isinstance(value, ast.Call) and called(value) in ("bool", "isfinite")
+        return is_test or isinstance(value, ast.Compare)
+
+    found = [n.arg for n in ast.walk(definition) if isinstance(n, ast.arg) and "mask" in n.arg]
+    for node in ast.walk(definition):
+        if isinstance(node, ast.Assign) and is_mask(node.value):
+            found += [target.id for target in node.targets if isinstance(target, ast.Name)]
+    return list(dict.fromkeys(found))
 
 
 def _own_reads(assignment: ast.Assign) -> list[ast.Name]:

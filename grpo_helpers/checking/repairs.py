@@ -14,11 +14,11 @@ from grpo_helpers.checking import isolation
 from grpo_helpers.checking.diagnosis import MOST_MISTAKES, SearchStep, by_elimination, diagnose
 from grpo_helpers.checking.evidence import Evidence
 from grpo_helpers.checking.leads import Lead, Screening
-from grpo_helpers.checking.plainest import with_removals, without_needless
+from grpo_helpers.checking.plainest import settles_a_test, with_removals, without_needless
 from grpo_helpers.checking.probing import OutOfProbes, Prober
 from grpo_helpers.checking.programs import Unfit, read_program
 from grpo_helpers.checking.slips import Mutation
-from grpo_helpers.checking.theories import Theory
+from grpo_helpers.checking.theories import Theory, agrees
 from grpo_helpers.checking.trials import Trial
 from grpo_helpers.checking.versions import Version
 from grpo_helpers.checking.workbench import Run, Workbench
@@ -71,7 +71,7 @@ class _Search:
         self.bench, self.start, self.best = bench, start, start
 
     def run(self) -> None:
-        agenda, versions = [_Task(lambda: self.start)], dict[_Task, Version]()
+        agenda, versions = [_Task(self._afresh)], dict[_Task, Version]()
         while agenda and self.best.left and not self.bench.is_late():
             task = min(agenda, key=lambda task: task.distance * task.discount + task.delay)
             if task.rounds is None:
@@ -85,13 +85,25 @@ class _Search:
                 agenda += [task.following(lead, partial(grown, lead)) for lead in leads]
                 task.delay += DELAY
 
+    def _afresh(self) -> Version:
+        """The answer, or if a default keeps state between calls, the answer without that."""
+        start, bench = self.start, self.bench
+        for kept in start.program.kept_defaults[:1]:
+            build, trials = bench.build(start.program), start.evidence.trials
+            if not all(agrees(t.got, bench.trial(build, t)) for t in trials):
+                run = Run(kept, build, trials[0].got, [])
+                return self._grown(start, Lead(run, start.theory, 0, 0, True, False))
+        return start
+
     def _consider(self, version: Version) -> None:
         if version.rank < self.best.rank and version.is_credible(self.start):
             plain = without_needless(self.bench, self.start, version)
             plain = with_removals(self.bench, self.start, plain)
             if plain.repairs != version.repairs:  # A removal may take another repair with it.
                 plain = without_needless(self.bench, self.start, plain)
-            if plain.without_doubtful(self.start) is plain:
+            if plain.without_doubtful(self.start) is plain and not settles_a_test(
+                self.bench, self.start, plain
+            ):
                 self.best = plain
 
     def _rounds(self, version: Version, crashing: set[object]) -> Iterator[list[Lead]]:

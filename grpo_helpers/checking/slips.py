@@ -12,6 +12,7 @@ class Slip(Enum):
     """What a change shows to be wrong, as the end of a sentence. They are tried in this order."""
 
     DEFAULT = "is not the default that the statement gives"
+    KEPT = "is made only once, so what one call puts into it is still there in the next"
     AXIS = "uses the wrong axis"
     NO_AXIS = "has to be told which axis to work along"
     DROPPED_AXIS = "drops an axis that has to be kept, so the result lines up wrongly"
@@ -33,6 +34,8 @@ class Slip(Enum):
     NAN_COMPARED = "compares with NaN, which is equal to nothing, not even to itself"
     NEARLY = "also holds for numbers that are only close"
     TRANSPOSED = "puts the numbers in other places than a plain reshape does"
+    ONE_TYPE = "lets only one of the types through that the statement allows"
+    UNPACKED = "fails when there is only one item to unpack"
     FILTERED = "leaves out items that have to count"
     FUNCTION = "is not the right function here"
     BRACKETS = "is worked out in the wrong order: look at its brackets"
@@ -57,6 +60,7 @@ class Slip(Enum):
     NO_INDEX = "takes all of an axis where one place is meant"
     OFFSET = "counts from the wrong place: it lacks an offset"
     TIMES_ZERO = "masks by multiplying, and 0 times NaN or infinity is not 0"
+    UNMASKED = "also counts places that a mask has to leave out"
     TOO_MANY = "includes a first item that does not belong"
     NOT_SHAPED = "does not have the shape that the statement asks for"
     DTYPE = "does not have the dtype that the statement asks for"
@@ -73,21 +77,28 @@ class Slip(Enum):
 _LOSSY = {
     *(Slip.JUMP, Slip.NOT_RESET, Slip.RESET, Slip.ACCUMULATES, Slip.OPTION, Slip.GRADIENT),
     *(Slip.NO_STOP, Slip.EARLY, Slip.CONSTANT, Slip.VARIABLE, Slip.EXTRA, Slip.NEEDLESS),
-    *(Slip.MISSING, Slip.TOO_MANY, Slip.TWICE, Slip.COUNTED, Slip.BOUND),
+    *(Slip.MISSING, Slip.TOO_MANY, Slip.TWICE, Slip.COUNTED, Slip.BOUND, Slip.UNMASKED),
 }
 _SELDOM_RIGHT = {
     *(Slip.VARIABLE, Slip.MISSING, Slip.IN_PLACE, Slip.GRADIENT, Slip.OFFSET, Slip.NEEDLESS),
-    *(Slip.SHAPE, Slip.EARLY, Slip.FIXED, Slip.INVERTED, Slip.COUNTED),
+    *(Slip.SHAPE, Slip.EARLY, Slip.FIXED, Slip.INVERTED, Slip.COUNTED, Slip.UNMASKED),
 }
 _STRUCTURAL = {
     *(Slip.DEFAULT, Slip.NO_AXIS, Slip.DROPPED_AXIS, Slip.SHAPE, Slip.OFF_BY_ONE),
     *(Slip.TOO_DEEP, Slip.TOO_SHALLOW, Slip.OVERWRITES, Slip.DISCARDED, Slip.BACKWARDS),
     *(Slip.IN_PLACE, Slip.COMPARISON, Slip.ONCE, Slip.NOT_RAISED, Slip.PAIR, Slip.SHIFTED),
     *(Slip.TIMES_ZERO, Slip.NOT_SHAPED, Slip.DTYPE, Slip.NAN_COMPARED, Slip.NEARLY),
-    *(Slip.TRANSPOSED, Slip.FILTERED, Slip.CARRIED),
+    *(Slip.TRANSPOSED, Slip.FILTERED, Slip.CARRIED, Slip.KEPT, Slip.ONE_TYPE, Slip.UNPACKED),
 }
 _DROPPING = {Slip.EXTRA, Slip.NEEDLESS, Slip.BOUND, Slip.TWICE}
-_ADDING_OR_DROPPING = {Slip.UNUSED, Slip.MISSING, Slip.INVERTED, Slip.SIGN, *_DROPPING}
+_ADDING_OR_DROPPING = {
+    Slip.UNUSED,
+    Slip.MISSING,
+    Slip.UNMASKED,
+    Slip.INVERTED,
+    Slip.SIGN,
+    *_DROPPING,
+}
 _SELECTING = words("min max any all zeros ones empty prod cumprod len isnan isinf isfinite")
 
 Edits = Mapping[ast.AST, Any]
@@ -113,6 +124,12 @@ class Mutation(NamedTuple):
     def removes(self) -> bool:
         """Whether all that it does is take a step away."""
         return self.slip in _DROPPING or self.slip in (Slip.FACTOR, Slip.FILTERED, Slip.STOPS)
+
+    @property
+    def wraps(self) -> bool:
+        """Whether it adds a step around its place, which may only cancel a slip further up."""
+        new = self.edits.get(self.place)
+        return isinstance(new, ast.AST) and self.place in ast.iter_child_nodes(new)
 
     @property
     def is_likely(self) -> bool:

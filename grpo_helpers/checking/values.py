@@ -171,3 +171,11 @@ def share_numbers(a: Any, b: Any) -> bool:
         return False
     wanted = np.unique(b[~short_digits(b)])
     return len(wanted) > 1 and bool(close(wanted[:, None], a.ravel(), 1e-6, 0).any(1).all())
+
+
+def sides_with(got: Any, one: Any, other: Any) -> bool:
+    """Whether the array `got` has many-digit numbers of `one` in places where `other` differs."""
+    if not all(isinstance(x, np.ndarray) and x.shape == np.shape(got) for x in (got, one, other)):
+        return False
+    telling = close(one, got, 1e-9, 0) & ~close(other, got, 1e-3, 0) & ~short_digits(got)
+    return np.count_nonzero(telling) > 1

@@ -40,6 +40,12 @@ class Version:
         predict = partial(self.evidence.predict, self.theory)
         return sum(1 - closeness(trial.got, predict(trial), trial.check) for trial in self.left)
 
+    @cached_property
+    def _rightness(self) -> float:
+        """On random inputs if there are any, since few numbers are right by chance there."""
+        drawn = [t for t in self.evidence.trials if t.is_drawn and t.check.part == "values"]
+        return sum(closeness(t.got, t.expected, t.check) for t in drawn or self.evidence.trials)
+
     def mends_the_formula(self, start: "Version") -> bool:
         """Whether the repairs bring all ordinary inputs right, drop nothing and spoil nothing."""
         pairs = self._before_and_after(start)
@@ -85,6 +91,8 @@ class Version:
             return False
         if self.theory and any(repair.guards for repair in self.repairs):
             return False
+        if self.theory and self._rightness < start._rightness:
+            return False  # The repairs only spread a mistake to results that were free of it.
         if self.drops_a_variable(start):
             return len(self.repairs) == 1 and not (self.left or self.theory)
         pairs = self._before_and_after(start)
@@ -125,4 +133,5 @@ class Version:
             )
         else:
             effect = "every check passes"
+        found = list(dict.fromkeys(found))
         return [*found[:-1], f"{found[-1]} With {changed}, {effect}."]

@@ -1,6 +1,7 @@
 """Changes of a call: its arguments, its options, and what it is applied to."""
 
 import ast
+import re
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
@@ -89,6 +90,16 @@ def of_call(node: ast.Call, context: Context) -> Found:
         yield Slip.NEARLY, make(ast.Compare, node.args[0], [ast.Eq()], [node.args[1]])
     if word == "squeeze" and not axes_of(node):
         yield Slip.NO_AXIS, given(axis=-1)
+    if word == "normalize" and not axes_of(node):
+        yield Slip.NO_AXIS, given(dim=-1)
+    if getattr(getattr(node.func, "value", None), "id", "") == "re":
+        yield Slip.OPTION, given(flags=int(re.DOTALL))
+    match word, node.args:
+        case "isinstance", [value, ast.Name(id="list" | "tuple")]:
+            both = make(ast.Tuple, [name("list"), name("tuple")], ast.Load())
+            yield Slip.ONE_TYPE, twin(node, args=[value, both])
+        case "max" | "min", [ast.Starred(value)]:
+            yield Slip.UNPACKED, twin(node, args=[value])
     if word in ("std", "var"):
         yield from ((Slip.OPTION, given(correction=n)) for n in (0, 1))
     if word in ("sort", "argsort", "sorted"):
@@ -114,7 +125,7 @@ def of_call(node: ast.Call, context: Context) -> Found:
     if isinstance(node.func, ast.Name):
         for variable in context.unused:
             yield Slip.UNUSED, twin(node, args=[*node.args, name(variable)])
-    if word in ("where", "minimum", "maximum") and not _is_method(node, context):
+    if word in ("where", "minimum", "maximum", "min", "max") and not _is_method(node, context):
         yield from ((Slip.EXTRA, branch) for branch in node.args[1:])
     if inner := subject_of(node, context):
         yield Slip.BACKWARDS if word in ("reversed", "flip") else Slip.EXTRA, inner

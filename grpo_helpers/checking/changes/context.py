@@ -19,6 +19,7 @@ class Context:
     """The global names of modules and functions."""
     constants: Sequence[object]
     """The numbers and short strings that a right answer may hold."""
+    masks: Sequence[str]
 
     def known_at(self, node: ast.expr) -> list[str]:
         last = node.end_lineno or 0

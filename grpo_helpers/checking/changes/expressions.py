@@ -9,6 +9,7 @@ from grpo_helpers.checking.changes.context import Context, Found, exchanges
 from grpo_helpers.checking.changes.missing import of_value, selects
 from grpo_helpers.checking.slips import Slip
 from grpo_helpers.checking.syntax import (
+    binary,
     called,
     literal,
     method_call,
@@ -27,6 +28,7 @@ OPERATORS: dict[type, tuple[type, ...]] = {
     ast.Pow: (ast.Mult,),
     ast.BitAnd: (ast.BitOr,),
     ast.BitOr: (ast.BitAnd,),
+    ast.BitXor: (ast.BitOr,),
     ast.And: (ast.Or,),
     ast.Or: (ast.And,),
 }
@@ -156,6 +158,8 @@ def _of_constant(node: ast.expr, parent: ast.AST, context: Context) -> Found:
         is_open = is_index or is_choice or value not in (0, 1)
         for variable in context.known_at(node) if is_open else context.unused:
             yield Slip.FIXED, name(variable)
+        for argument in context.arguments if 0 < abs(value - 1) < 0.5 else ():  # a clip bound
+            yield Slip.FIXED, binary(literal(1), ast.Add if value > 1 else ast.Sub, name(argument))
     yield from ((Slip.CONSTANT, literal(c)) for c in dict.fromkeys(others) if c != value)
 
 

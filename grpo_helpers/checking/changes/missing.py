@@ -13,7 +13,10 @@ from grpo_helpers.checking.syntax import (
     method_call,
     name,
     twin,
+    words,
 )
+
+_JOINING = words("stack cat concatenate tensor array")
 
 
 def selects(node: ast.AST) -> bool:
@@ -39,6 +42,9 @@ def of_value(node: ast.expr, parent: ast.AST, context: Context) -> Found:
     if getattr(parent, "iter", None) is node:
         yield Slip.BACKWARDS, call_of(name("reversed"), call_of(name("list"), node))
         yield Slip.TOO_MANY, make(ast.Subscript, node, make(ast.Slice, literal(1)), ast.Load())
+    if isinstance(node, ast.Name) and isinstance(parent, ast.Call) and called(parent) in _JOINING:
+        backwards = make(ast.Slice, step=literal(-1))
+        yield Slip.BACKWARDS, make(ast.Subscript, node, backwards, ast.Load())
     if getattr(parent, "test", None) is node and not isinstance(node, ast.UnaryOp):
         yield Slip.INVERTED, make(ast.UnaryOp, ast.Not(), node)
     if isinstance(node, ast.Name) and (is_index or selects(parent)):
@@ -59,7 +65,11 @@ def of_value(node: ast.expr, parent: ast.AST, context: Context) -> Found:
     if isinstance(parent, ast.Compare) and parent.left is node:
         yield Slip.MISSING, call_of(name("abs"), node)
     if is_whole:
-        factors = (variable for variable in context.arguments if variable not in context.unused)
+        factors = (
+            variable
+            for variable in context.arguments
+            if variable not in (*context.unused, *context.masks)
+        )
         yield from ((Slip.MISSING, binary(node, ast.Mult, name(factor))) for factor in factors)
     if isinstance(parent, ast.Return):
         for model in map(name, context.arguments[:1]):
@@ -80,5 +90,6 @@ def of_value(node: ast.expr, parent: ast.AST, context: Context) -> Found:
         yield from ((Slip.MISSING, binary(node, ast.Pow, literal(n))) for n in (2, 0.5))
         yield Slip.MISSING, binary(node, ast.Div, literal(2))
         yield Slip.INVERTED, binary(literal(1), ast.Sub, node)
-    if isinstance(parent, ast.Attribute) and "mask" in context.variables:
-        yield Slip.MISSING, binary(node, ast.Mult, name("mask"))
+    if is_whole or isinstance(parent, ast.Attribute):
+        for mask in (mask for mask in context.known_at(node) if mask in context.masks):
+            yield Slip.UNMASKED, binary(node, ast.Mult, name(mask))

@@ -161,6 +161,7 @@ FLAT_MISTAKES = [
         _rejecting(None, ValueError),
         swap(require_groups=_only_positive),
         swap(require_groups=_only_divisible),
+        sole=True,
     ),
     Mistake("rejects_pairs", GROUPS, swap(require_groups=_at_least_three)),
     Mistake(
@@ -168,7 +169,13 @@ FLAT_MISTAKES = [
         GROUPS,
         swap(grouped=lambda r, size: r.unfold(0, size, 1)[: len(r) // size]),
     ),
-    Mistake("accepts_uneven_count", UNEVEN, _rejecting(ValueError, None), around(_whole_groups)),
+    Mistake(
+        "accepts_uneven_count",
+        UNEVEN,
+        _rejecting(ValueError, None),
+        around(_whole_groups),
+        sole=True,
+    ),
     Mistake("no_validation", UNEVEN, _rejecting(None, None), swap(require_groups=_only_both)),
     Mistake("assertion", UNEVEN, _rejecting(AssertionError, AssertionError)),
 ]

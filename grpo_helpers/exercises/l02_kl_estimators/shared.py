@@ -1,5 +1,6 @@
 """Checks and mistakes that the three estimators have in common."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 from typing import Any
@@ -140,6 +141,16 @@ def _divided(sign: int, eps: float = 0, in_log: float = 0) -> Edit:
     return swap(log_ratio=log_ratio)
 
 
+def _in_python_floats(sign: int) -> Edit:
+    """They raise where NumPy gives NaN."""
+
+    def log_ratio(logp: float, ref_logp: float) -> float:
+        below, above = map(math.exp, [logp, ref_logp][::sign])
+        return sign * math.log(above / below)
+
+    return swap(log_ratio=np.vectorize(log_ratio))
+
+
 def _guarded(eps: float, signs: Sequence[int]) -> list[Edit]:
     on_both = _both(lambda x: np.log(np.exp(x) + eps))
     return [on_both, *(_divided(sign, eps, in_log) for sign in signs for in_log in (0, eps))]
@@ -205,6 +216,7 @@ def shared_mistakes(
             NEGATIVE,
             _both(lambda x: np.log(np.exp(x))),
             *map(_divided, signs),
+            *map(_in_python_floats, signs),
             *(_divided(sign) + after(np.nan_to_num) for sign in signs),
             *leaving_logs,
         ),

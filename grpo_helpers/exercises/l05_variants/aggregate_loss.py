@@ -294,7 +294,7 @@ EXERCISE = Exercise(
         ),
         Mistake("negated", GRPO, after(lambda loss: -loss)),
         Mistake("other_default", DEFAULT, defaults(aggregation="dapo")),
-        Mistake("unknown_accepted", UNKNOWN, *map(_falling_back, AGGREGATIONS)),
+        Mistake("unknown_accepted", UNKNOWN, *map(_falling_back, AGGREGATIONS), sole=True),
         Mistake(
             "missing_limit_accepted",
             NO_LIMIT,

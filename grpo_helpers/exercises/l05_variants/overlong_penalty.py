@@ -209,6 +209,7 @@ EXERCISE = Exercise(
             _allowing(lambda limit, buffer: buffer > 0),
             _allowing(lambda limit, buffer: buffer <= limit),
             _allowing(lambda limit, buffer: 0 <= buffer <= limit),
+            sole=True,
         ),
         Mistake(
             "full_buffer_refused", EXTREME, _allowing(lambda limit, buffer: 0 < buffer < limit)

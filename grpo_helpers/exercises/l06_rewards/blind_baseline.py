@@ -213,6 +213,7 @@ EXERCISE = Exercise(
             instead(choosing(lambda pairs: max(pairs, key=lambda p: p[1]))),
             instead(choosing(lambda pairs: max(pairs, key=lambda p: p[1], default=None))),
             around(lambda fn, args: fn(**args) if all(args.values()) else (None, 0.0)),
+            sole=True,
         ),
         Mistake("sorts_in_place", UNTOUCHED, around(sorting)),
     ],

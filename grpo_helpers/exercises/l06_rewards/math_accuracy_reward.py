@@ -16,6 +16,7 @@ from grpo_helpers.exercises.kit import (
     swap,
     worked,
 )
+from grpo_helpers.exercises.l06_rewards import extract_answer as extracting
 from grpo_helpers.exercises.l06_rewards.texts import (
     BROKEN_VERIFIER,
     UNREADABLE_TRUTH,
@@ -62,14 +63,12 @@ NO_BLOCK = on_texts(
     asked("$n"),
     asked("It is $n."),
     asked("<answer>$n"),
-    asked("$n</answer>"),
     asked("<ANSWER>$n</ANSWER>"),
     part="edges",
 )
 RUBBISH = on_texts(
     "scores an empty or unreadable answer 0, without raising",
     asked("<answer></answer>"),
-    asked("<answer>$n</answer><answer></answer>"),
     asked("<answer>0*</answer>"),
     asked(r"<answer>\frac{$n}{</answer>"),
     part="edges",
@@ -79,12 +78,19 @@ RECOVERS = on_texts(
     asked("<answer>0*</answer><answer> <answer>\n$n\n</answer>"),
     part="edges",
 )
-AMID_TAGS = on_texts(
-    "pays a right answer that stray tags follow",
-    asked("<answer>$n</answer> No: <answer>$m"),
-    asked("<answer>$n</answer> $m</answer>"),
-    part="edges",
-)
+READING = {
+    mistake: on_texts(name, asked(text), part="edges")
+    for mistake, name, text in [
+        ("one_line_only", "reads a block that spans lines", "<answer>\n$n\n</answer>"),
+        ("any_case", "knows lower-case tags only", "<answer>$n</answer><ANSWER>$m</ANSWER>"),
+        ("last_opening_only", "passes over an unclosed last tag", "<answer>$n</answer> <answer>$m"),
+        ("from_the_first_opening", "starts a block at its own tag", "<answer> <answer>$n</answer>"),
+        ("to_the_last_closing", "ends a block at its own tag", "<answer>$n</answer> $m</answer>"),
+        ("skips_empty", "judges an empty last block", "<answer>$n</answer><answer></answer>"),
+        ("unopened_accepted", "needs an opening tag", "$n</answer>"),
+    ]
+}
+"""The mistakes of `extract_answer` that an answer may repeat here, each with its check."""
 
 
 def comparing(same: Fn) -> Edit:
@@ -110,6 +116,11 @@ def first_block(completion: str) -> str | None:
     return next((block.text for block in tagged_blocks(completion, "answer")), None)
 
 
+def _misread(mistake: Mistake, check: Check) -> Mistake:
+    readers = (edit.apply(extract_answer) for edit in mistake.edits)
+    return Mistake(mistake.id, check, *(swap(extract_answer=read) for read in readers))
+
+
 EXERCISE = Exercise(
     __file__,
     math_accuracy_reward,
@@ -119,7 +130,7 @@ EXERCISE = Exercise(
             (asked("<answer>41 or 42</answer>", "42"), 0.0),
             (asked("It is 42.", "42"), 0.0),
         ),
-        *(PLAIN, FLOAT, EQUAL, LAST, HEDGE, NO_BLOCK, RUBBISH, RECOVERS, AMID_TAGS),
+        *(PLAIN, FLOAT, EQUAL, LAST, HEDGE, NO_BLOCK, RUBBISH, RECOVERS, *READING.values()),
         *(UNREADABLE_TRUTH, BROKEN_VERIFIER),
     ],
     [
@@ -190,6 +201,7 @@ EXERCISE = Exercise(
             swap(math_equal=lambda got, truth: got is not None and math_equal(truth, got)),
             swap(math_equal=lambda got, truth: bool(got) and math_equal(truth, got)),
         ),
+        *(_misread(m, READING[m.id]) for m in extracting.EXERCISE.mistakes if m.id in READING),
         Mistake("hides_bad_truth", UNREADABLE_TRUTH, swallowing(Exception), swallowing(ValueError)),
         Mistake(
             "same_text_is_enough",

@@ -13,12 +13,14 @@ from grpo_helpers.exercises.kit import (
     Fn,
     Layout,
     Mistake,
+    Remark,
     Rng,
     after,
     around,
     before,
     changed_inputs,
     defaults,
+    describe,
     fixing,
     gradient_reaches,
     kind,
@@ -105,6 +107,14 @@ def any_type(rng: Rng) -> Iterator[Case]:
     yield from everywhere(case([[0, 0, 1], [0, 1, 0]], [[0.5] * 3] * 2, [[1, 1, 1], [1, 1, 0]]))
 
 
+def under_the_mask(fn: Fn, args: Case) -> object:
+    masked = args["mask"] == 0
+    found = fn(**args)
+    if not (torch.is_tensor(found) and found.shape == masked.shape):
+        return describe(found)
+    return Remark(f"{'some' if found[masked].any() else 'no'} masked position holds other than 0")
+
+
 EXAMPLES = worked(
     (case([[0, 0, 1]], [[0.2, 0.6, 0.9]], lam=0.5), [[0.575, 0.35, 0.1]]),
     (
@@ -118,7 +128,8 @@ GAMMA = Check(
 )
 DEFAULTS = Check("takes gamma to be 1 and lam 0.95 unless told", no_options)
 EXTREME = Check("works for gamma and lam of 0 and 1", extreme_options, part="edges")
-PADDED = Check("ends a response at its last valid token, and gives padding 0", padded, part="edges")
+PADDED = Check("ends a response at its last valid token", padded, part="edges")
+ZEROS = Check("gives 0 at every masked position", padded, under_the_mask, "edges")
 HOLES = Check("steps over a hole in the mask", holes, part="edges")
 NOT_FINITE = Check("ignores inf and NaN under the mask", not_finite, part="edges")
 MASKS = Check("takes a bool or a float mask too", any_mask, part="edges")
@@ -198,8 +209,8 @@ EXERCISE = Exercise(
     __file__,
     gae_advantages,
     [
-        *(EXAMPLES, PLAIN, GAMMA, DEFAULTS, EXTREME, PADDED, HOLES, NOT_FINITE, MASKS, REALISTIC),
-        *(CONSTANT, KIND, UNTOUCHED),
+        *(EXAMPLES, PLAIN, GAMMA, DEFAULTS, EXTREME, PADDED, ZEROS, HOLES, NOT_FINITE, MASKS),
+        *(REALISTIC, CONSTANT, KIND, UNTOUCHED),
     ],
     [
         Mistake("forwards", PLAIN, swap(positions=range)),
@@ -268,7 +279,7 @@ EXERCISE = Exercise(
         Mistake("other_default", DEFAULTS, defaults(gamma=0.99), defaults(lam=1.0)),
         Mistake("mask_ignored", PADDED, around(_unmasked)),
         Mistake("masked_afterwards", PADDED, around(_masked_afterwards)),
-        Mistake("padding_not_zero", PADDED, swap(finished=lambda a, v, valid: a), sole=True),
+        Mistake("padding_not_zero", ZEROS, swap(finished=lambda a, v, valid: a)),
         Mistake("hole_ends_response", HOLES, swap(carried=lambda x, later, m: zero_padding(x, m))),
         Mistake("masked_value_used", PADDED, around(_masked_values_used)),
         Mistake("hole_is_a_token", HOLES, around(_zeroed_first)),

@@ -182,7 +182,7 @@ EXERCISE = Exercise(
         Mistake("other_defaults", DEFAULTS, defaults(beta=0.0), defaults(clip_high=0.2)),
         Mistake("our_names", KEYS, after(lambda config: config | {"clip_eps": 0.2})),
         Mistake("one_dict", OWN, after(_in_one_dict)),
-        Mistake("no_validation", UNKNOWN, swap(require_method=lambda _: None)),
+        Mistake("no_validation", UNKNOWN, swap(require_method=lambda _: None), sole=True),
     ],
     imports="",
 )
