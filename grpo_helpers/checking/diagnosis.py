@@ -10,7 +10,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from grpo_helpers.checking.evidence import Evidence
-from grpo_helpers.checking.observers import stands_alone
+from grpo_helpers.checking.observers import stands_alone, wants_an_error
 from grpo_helpers.checking.theories import Suspect, Theory, can_be_made, compatible
 from grpo_helpers.checking.trials import Trial
 from grpo_helpers.checking.values import scale_or_shift, share_numbers
@@ -224,18 +224,17 @@ def _active(
 
 def by_elimination(evidence: Evidence, theory: Theory) -> Theory:
     """The `sole` mistakes that the theory leaves no doubt about."""
-    found = _of_lone_checks(evidence, theory)
+    found = _of_validation(evidence, theory)
     found += _of_the_last_check(evidence, theory + found)
     return found[: MOST_MISTAKES - len(theory)]
 
 
-def _of_lone_checks(evidence: Evidence, theory: Theory) -> Theory:
-    """Of checks that no fault in the numbers can fail, unless a crash hits other checks as well."""
-    crashes = {
-        t.got.line for t in evidence.trials if t.got.error and not stands_alone(t.check.observe)
-    }
-    left = (t for t in evidence.open(theory) if stands_alone(t.check.observe))
-    checks = {t.check.name for t in left if not (t.got.error and t.got.line in crashes)}
+def _of_validation(evidence: Evidence, theory: Theory) -> Theory:
+    """Of checks that ask for an exception. A crash could fail those, and a wrong number cannot."""
+    left = evidence.open(theory)
+    if any(t.got.error and not wants_an_error(t.check.observe) for t in left):
+        return ()
+    checks = {trial.check.name for trial in left if wants_an_error(trial.check.observe)}
     checks -= {mistake.check.name for mistake, _ in theory}
     sole = (s for s in reversed(evidence.suspects) if s[0].sole and s[0].check.name in checks)
     return tuple({suspect[0].check.name: suspect for suspect in sole}.values())

@@ -170,7 +170,8 @@ class Inquiry:
         for trial in left:
             if trial.check.listed or (stands_alone(trial.check.observe) and trial.got.in_words):
                 chosen.setdefault(trial.check.name, trial)
-        return list(chosen.values())[:MOST_UNEXPLAINED]
+        is_one_slip = self.repaired and not self.repaired.left and len(self.repaired.repairs) == 1
+        return list(chosen.values())[: 1 if is_one_slip else MOST_UNEXPLAINED]
 
     def _shrunk(self, trial: Trial, suspect: Suspect | None) -> Trial:
         """A smaller trial that shows this mistake, or with none, what the theory leaves open."""

@@ -104,7 +104,12 @@ def raises(error: type[Exception]) -> Observer:
             return Remark(f"raises {error.__name__}")
         return Remark("returns a result")
 
+    vars(observe)["wants_an_error"] = True
     return _standing_alone(observe)
+
+
+def wants_an_error(observe: Observer) -> bool:
+    return getattr(observe, "wants_an_error", False)
 
 
 def gradient(

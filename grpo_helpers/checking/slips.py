@@ -61,6 +61,7 @@ class Slip(Enum):
     OFFSET = "counts from the wrong place: it lacks an offset"
     TIMES_ZERO = "masks by multiplying, and 0 times NaN or infinity is not 0"
     UNMASKED = "also counts places that a mask has to leave out"
+    NOT_BOOL = "is used as a bool mask, and may hold integers or floats"
     TOO_MANY = "includes a first item that does not belong"
     NOT_SHAPED = "does not have the shape that the statement asks for"
     DTYPE = "does not have the dtype that the statement asks for"
@@ -82,13 +83,22 @@ _LOSSY = {
 _SELDOM_RIGHT = {
     *(Slip.VARIABLE, Slip.MISSING, Slip.IN_PLACE, Slip.GRADIENT, Slip.OFFSET, Slip.NEEDLESS),
     *(Slip.SHAPE, Slip.EARLY, Slip.FIXED, Slip.INVERTED, Slip.COUNTED, Slip.UNMASKED),
+    Slip.NOT_BOOL,
 }
 _STRUCTURAL = {
     *(Slip.DEFAULT, Slip.NO_AXIS, Slip.DROPPED_AXIS, Slip.SHAPE, Slip.OFF_BY_ONE),
     *(Slip.TOO_DEEP, Slip.TOO_SHALLOW, Slip.OVERWRITES, Slip.DISCARDED, Slip.BACKWARDS),
     *(Slip.IN_PLACE, Slip.COMPARISON, Slip.ONCE, Slip.NOT_RAISED, Slip.PAIR, Slip.SHIFTED),
     *(Slip.TIMES_ZERO, Slip.NOT_SHAPED, Slip.DTYPE, Slip.NAN_COMPARED, Slip.NEARLY),
-    *(Slip.TRANSPOSED, Slip.FILTERED, Slip.CARRIED, Slip.KEPT, Slip.ONE_TYPE, Slip.UNPACKED),
+    *(
+        Slip.TRANSPOSED,
+        Slip.FILTERED,
+        Slip.CARRIED,
+        Slip.KEPT,
+        Slip.ONE_TYPE,
+        Slip.UNPACKED,
+        Slip.NOT_BOOL,
+    ),
 }
 _DROPPING = {Slip.EXTRA, Slip.NEEDLESS, Slip.BOUND, Slip.TWICE}
 _ADDING_OR_DROPPING = {

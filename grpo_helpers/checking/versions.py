@@ -12,6 +12,9 @@ from grpo_helpers.checking.slips import Mutation
 from grpo_helpers.checking.theories import Suspect, Theory
 from grpo_helpers.checking.trials import Trial
 
+LEAST_RIGHTNESS = 0.85
+"""Of the answer's own. Some is lost by any repair, where a slip cancelled a mistake by chance."""
+
 
 @dataclass(frozen=True, eq=False)
 class Version:
@@ -91,7 +94,7 @@ class Version:
             return False
         if self.theory and any(repair.guards for repair in self.repairs):
             return False
-        if self.theory and self._rightness < start._rightness:
+        if self.theory and self._rightness < LEAST_RIGHTNESS * start._rightness:
             return False  # The repairs only spread a mistake to results that were free of it.
         if self.drops_a_variable(start):
             return len(self.repairs) == 1 and not (self.left or self.theory)

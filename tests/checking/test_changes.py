@@ -1,10 +1,12 @@
 """Each kind of slip is described by its own sentence, on the line where it was made."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
-from grpo_helpers import evaluate
+from grpo_helpers import evaluate, exercises
+from grpo_helpers.checking.runner import judge
 from grpo_helpers.checking.slips import Slip
 from tests.exercises import corpus
 
@@ -57,6 +59,12 @@ def test_slips_in_one_answer(change, slip):
         ("coursework", "out[start + j] => out[j]", Slip.OFFSET),
         ("assorted", "mask[i, => mask[:,", Slip.NO_INDEX),
         ("homework", "return kept.reshape(probs.shape) => return kept", Slip.NOT_SHAPED),
+        ("third_class", "cols[::-1] => cols", Slip.BACKWARDS),
+        ("third_class", "(filled - mean) * applies", Slip.UNMASKED),
+        ("handed_in", "mask.to(torch.bool) => mask", Slip.NOT_BOOL),
+        ("boundaries", "max(*map(len, rows))", Slip.UNPACKED),
+        ("boundaries", "(ratio > 1.2)", Slip.FIXED),
+        ("boundaries", "F.normalize(kept, p=1)", Slip.NO_AXIS),
     ],
 )
 def test_slips_in_the_written_sets(name, written, slip):
@@ -105,7 +113,11 @@ def test_a_third_mistake_is_kept_when_only_another_spelling_fits_every_check():
 
 
 def test_two_mistakes_that_fit_only_together_and_on_copied_numbers_are_not_named():
-    assert not report_on("handed_in", "spread_advantages", "flags + [False]").mistakes
+    exercise = exercises.load("spread_advantages")
+    others = [mistake for mistake in exercise.mistakes if mistake.id != "turn_at_the_end_missed"]
+    answer = next(a for a in corpus.wrong_answers("handed_in") if "flags + [False]" in a.slips[0])
+    assert judge(exercise, answer.load()).mistakes == ["turn_at_the_end_missed"]
+    assert not judge(replace(exercise, mistakes=others), answer.load()).mistakes
 
 
 def test_nothing_is_named_by_elimination_while_a_known_mistakes_check_has_another_fault():
@@ -122,3 +134,32 @@ def test_nothing_is_named_by_elimination_while_a_known_mistakes_check_has_anothe
 )
 def test_a_mistake_that_a_dropped_step_leaves_is_not_named(exercise, written, false):
     assert false not in report_on("learners", exercise, *written).mistakes
+
+
+def test_a_comparison_that_would_only_skip_the_faulty_branch_is_not_blamed():
+    (place,) = report_on("boundaries", "group_advantages", "np.ones_like(r)").places
+    assert "ones_like" in place
+
+
+def test_a_mistake_that_some_rows_are_free_of_is_not_named():
+    report = report_on("hurried", "spread_advantages", "loss_mask[:, -1:]", "torch.log")
+    assert "discount_ignored" not in report.mistakes
+
+
+def test_a_change_that_spreads_a_mistake_to_more_rows_is_not_a_repair():
+    assert not report_on("hurried", "top_p_filter", "remove[0]", "0.99").places
+
+
+def test_validation_in_the_wrong_order_is_named_beside_another_mistake():
+    report = report_on("third_class", "grpo_advantages", "n % g != 0 or g < 2", "(var + eps)")
+    assert {*report.mistakes} == {"accepts_tiny_groups", "eps_under_root"}
+
+
+def test_a_mistake_that_is_named_by_elimination_gets_a_small_input():
+    report = report_on("boundaries", "pass_at_k", "k > correct.size")
+    assert report.mistakes == ["k_unchecked"] and len(str(report).splitlines()) < 15
+
+
+def test_a_crash_in_the_check_of_unchanged_inputs_is_not_taken_for_a_change():
+    report = report_on("second_class", "completion_mask", "flags |= tokens", "(list, tuple)")
+    assert report.mistakes == ["second_eos_ignored"] and Slip.ONE_TYPE.value in report.places[0]

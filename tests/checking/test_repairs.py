@@ -211,12 +211,33 @@ def test_changed_code_is_stopped_before_it_can_crash_or_hang_the_kernel(statemen
         program.compiled([])(-1, 100)(np.ones(1), np.ones(1))
 
 
-def test_an_answer_that_keeps_state_gets_no_line():
-    def kl_k2(logp, ref_logp, calls=[]):  # noqa: B006
+def test_an_answer_that_keeps_state_outside_gets_no_line():
+    calls = []
+
+    def kl_k2(logp, ref_logp):
         calls.append(1)
         return np.square(logp - ref_logp) / 2 + len(calls) - 1
 
     assert not evaluate("kl_k2", kl_k2).places
+
+
+def test_a_default_that_keeps_state_is_named_and_an_idle_one_is_not():
+    def kl_k2(logp, ref_logp, calls=[]):  # noqa: B006
+        calls.append(1)
+        return np.square(logp - ref_logp) / 2 + len(calls) - 1
+
+    def idle(logp, ref_logp, calls=[]):  # noqa: B006
+        calls.append(1)
+        return np.square(logp - ref_logp) / 2 + 3
+
+    (kept,), (other,) = (evaluate("kl_k2", fn).places for fn in (kl_k2, idle))
+    assert Slip.KEPT.value in kept and Slip.FACTOR.value in other
+
+
+def test_a_clause_that_fails_for_the_same_slip_is_not_shown():
+    answer = next(a for a in corpus.wrong_answers("tuning") if "correct.shape[0]" in a.slips[0])
+    report = evaluate("pass_at_k", answer.load())
+    assert len(report.findings) == len(report.causes) == 1
 
 
 def test_grading_changes_no_code():

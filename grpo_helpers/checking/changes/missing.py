@@ -90,6 +90,8 @@ def of_value(node: ast.expr, parent: ast.AST, context: Context) -> Found:
         yield from ((Slip.MISSING, binary(node, ast.Pow, literal(n))) for n in (2, 0.5))
         yield Slip.MISSING, binary(node, ast.Div, literal(2))
         yield Slip.INVERTED, binary(literal(1), ast.Sub, node)
+    if isinstance(node, ast.Name) and node.id in {*context.masks} & {*context.arguments}:
+        yield Slip.NOT_BOOL, make(ast.Compare, node, [ast.NotEq()], [literal(0)])
     if is_whole or isinstance(parent, ast.Attribute):
         for mask in (mask for mask in context.known_at(node) if mask in context.masks):
             yield Slip.UNMASKED, binary(node, ast.Mult, name(mask))

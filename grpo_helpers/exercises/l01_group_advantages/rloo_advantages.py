@@ -13,9 +13,12 @@ def _baseline(wrong: Fn) -> Edit:
     return swap(mean_of_others=lambda g: wrong(g, g.sum(1, keepdim=True), g.shape[1]))
 
 
-def _of_other_values(groups: Tensor) -> Tensor:
-    others = groups[:, :, None] != groups[:, None, :]
-    return (groups[:, None, :] * others).sum(2) / others.sum(2)
+def _of_other_values(count: Fn) -> Edit:
+    def baseline(groups: Tensor) -> Tensor:
+        others = groups[:, :, None] != groups[:, None, :]
+        return (groups[:, None, :] * others).sum(2) / count(others)
+
+    return swap(mean_of_others=baseline)
 
 
 def _divided(correction: int) -> Edit:
@@ -52,7 +55,12 @@ EXERCISE = Exercise(
             _baseline(lambda g, total, n: (total + g) / (n - 1)),
             _baseline(lambda g, total, n: (total - g) / n + 1),
         ),
-        Mistake("left_out_by_value", ONE, swap(mean_of_others=_of_other_values)),
+        Mistake(
+            "left_out_by_value",
+            ONE,
+            _of_other_values(lambda others: others.sum(2)),
+            _of_other_values(lambda others: others.shape[2] - 1),
+        ),
         Mistake("baseline_added", ONE, _baseline(lambda g, total, n: -mean_of_others(g))),
         Mistake(
             "others_of_batch",

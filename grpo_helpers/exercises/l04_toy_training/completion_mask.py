@@ -21,6 +21,7 @@ from grpo_helpers.exercises.kit import (
     fixing,
     realistic,
     swap,
+    through,
     worked,
 )
 from grpo_helpers.exercises.tensors import everywhere
@@ -169,7 +170,7 @@ EXERCISE = Exercise(
         Mistake(
             "argmax_of_nothing",
             UNFINISHED,
-            swap(through_first=lambda e: _positions(e) <= e.int().argmax(1, True)),
+            through(through_first=lambda step, e: step(e | ~e.any(1, True))),
         ),
         Mistake(
             "unfinished_dropped",

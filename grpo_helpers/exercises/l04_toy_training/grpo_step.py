@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
@@ -197,8 +197,8 @@ def _stepping_last(fn: Fn, args: Case) -> Any:
     return metrics
 
 
-def _reporting(choose: Fn) -> Edit:
-    """The loss and statistics reported are `choose` of those of all updates."""
+def _reporting(choose: Fn, keys: Sequence[str] = ("loss", "kl", "clipfrac")) -> Edit:
+    """Under `keys`, `choose` of the values of all updates is reported."""
 
     def wrong(fn: Fn, args: Case) -> Any:
         seen = []
@@ -207,9 +207,9 @@ def _reporting(choose: Fn) -> Edit:
             seen.append(args["loss_fn"](*inputs))
             return seen[-1]
 
-        reward = fn(**args | {"loss_fn": loss_fn})["reward"]
-        rows = [summary(tensor([reward]), *result) for result in seen]
-        return {key: float(choose([row[key] for row in rows])) for key in rows[0]}
+        last = fn(**args | {"loss_fn": loss_fn})
+        rows = [summary(tensor([0]), *result) for result in seen]
+        return last | {key: float(choose([row[key] for row in rows])) for key in keys}
 
     return around(wrong)
 
@@ -234,6 +234,16 @@ def _stale(fn: Fn, args: Case) -> Any:
         return scores.setdefault(policy, args["score_fn"](policy, rollout))
 
     return fn(**args | {"score_fn": score_once})
+
+
+def _one_update_behind(fn: Fn, args: Case) -> Any:
+    scores: list[Tensor] = []
+
+    def loss_fn(logp: Tensor, old_logp: Tensor, *rest: Tensor) -> Any:
+        scores.append(logp.detach())
+        return args["loss_fn"](logp, scores[-2] if scores[1:] else old_logp, *rest)
+
+    return fn(**args | {"loss_fn": loss_fn})
 
 
 def _reward(value: Fn) -> Edit:
@@ -267,7 +277,12 @@ EXERCISE = Exercise(
             before(updates=lambda n: n - 1),
         ),
         Mistake("no_step", STEPS, _update("zero_grad", "backward")),
-        Mistake("old_scores_refreshed", INPUTS, swap(old_scores=lambda _, logp, __: logp.detach())),
+        Mistake(
+            "old_scores_refreshed",
+            INPUTS,
+            swap(old_scores=lambda _, logp, __: logp.detach()),
+            around(_one_update_behind),
+        ),
         Mistake("old_is_reference", INPUTS, swap(old_scores=lambda _, __, ref_logp: ref_logp)),
         Mistake(
             "reference_is_policy",
@@ -304,7 +319,14 @@ EXERCISE = Exercise(
         ),
         Mistake("equal_rewards_skipped", EQUAL, before(loss_fn=_skipping_ties)),
         Mistake("updates_default", DEFAULTS, defaults(updates=1), defaults(updates=4)),
-        Mistake("other_update_reported", METRICS, _reporting(np.mean), _reporting(lambda v: v[0])),
+        Mistake(
+            "other_update_reported",
+            METRICS,
+            _reporting(np.mean),
+            _reporting(lambda v: v[0]),
+            _reporting(np.mean, ["loss"]),
+            _reporting(np.sum, ["loss"]),
+        ),
         Mistake(
             "tensors_returned",
             KINDS,

@@ -12,6 +12,7 @@ from grpo_helpers.exercises.kit import (
     instead,
     kind,
     swap,
+    through,
     worked,
 )
 from grpo_helpers.exercises.l06_rewards.texts import (
@@ -29,9 +30,11 @@ from grpo_helpers.reference.rewards import (
     tagged_blocks,
 )
 
-THINK, ANSWER = "<think>$m+1</think>", "<answer>$n</answer>"
+THINK, ANSWER = "<think>$m+1</think> ", " <answer>$n</answer>"
+"""With spaces, so that a mistake about blocks that touch hides no other."""
 
 BOTH = on_texts("pays 0.2 for a think block and then an answer block", THINK + ANSWER)
+TOUCH = on_texts("lets the two blocks touch", THINK.strip() + ANSWER.strip())
 ONE = on_texts("pays 0.1 for one kind of block alone", THINK, ANSWER)
 ORDER = on_texts("pays 0.1 for the wrong order", ANSWER + THINK)
 NONE = on_texts("pays 0 when there is no block", "It is $n.", "")
@@ -140,6 +143,15 @@ def mere_tags(*needed: str) -> Edit:
     return swap(tagged_blocks=blocks)
 
 
+def _needing(*tags: str) -> Edit:
+    """No block counts unless there is one of each of these kinds."""
+    return through(filled_blocks=lambda step, c, tag: step(c, tag) * all(step(c, t) for t in tags))
+
+
+def _unfiltered(kind: str) -> Edit:
+    return swap(filled_blocks=lambda c, t: (tagged_blocks if t == kind else filled_blocks)(c, t))
+
+
 def count(completion: str, tag: str) -> int:
     return len(filled_blocks(completion, tag))
 
@@ -156,7 +168,7 @@ EXERCISE = Exercise(
             ({"completion": "<think> </think><answer>7</answer>"}, 0.1),
             ({"completion": "<think>3+4 <answer>7"}, 0.0),
         ),
-        *(BOTH, ONE, ORDER, NONE, AROUND, LINES, ANY_CHARACTER, FLOAT),
+        *(BOTH, TOUCH, ONE, ORDER, NONE, AROUND, LINES, ANY_CHARACTER, FLOAT),
         *(EMPTY, BLANK, UNCLOSED, STRAY, CLOSED_TWICE, NESTED, SEVERAL, LATER_THOUGHT, JUMBLED),
     ],
     [
@@ -166,18 +178,16 @@ EXERCISE = Exercise(
         Mistake(
             "needs_one_kind",
             ONE,
-            around(lambda fn, a: fn(**a) * bool(count(a["completion"], "answer"))),
-            around(lambda fn, a: fn(**a) * bool(count(a["completion"], "think"))),
+            _needing("answer"),
+            _needing("think"),
         ),
         Mistake(
             "needs_both_kinds",
             ONE,
-            around(
-                lambda fn, a: fn(**a) * all(count(a["completion"], t) for t in ("think", "answer"))
-            ),
+            _needing("think", "answer"),
         ),
         Mistake(
-            "blocks_may_not_touch", BOTH, swap(thinks_first=lambda t, a: t[0].end < a[-1].start)
+            "blocks_may_not_touch", TOUCH, swap(thinks_first=lambda t, a: t[0].end < a[-1].start)
         ),
         Mistake("order_never_right", BOTH, swap(thinks_first=lambda thoughts, answers: False)),
         Mistake("order_ignored", ORDER, swap(thinks_first=lambda thoughts, answers: True)),
@@ -205,7 +215,12 @@ EXERCISE = Exercise(
         Mistake("one_line_only", LINES, reading(BLOCK, 0)),
         Mistake("stops_at_less_than", ANY_CHARACTER, reading("<TAG>([^<]*)</TAG>")),
         Mistake("not_a_float", FLOAT, after(lambda reward: reward or 0)),
-        Mistake("empty_counts", EMPTY, swap(filled_blocks=tagged_blocks)),
+        Mistake(
+            "empty_counts",
+            EMPTY,
+            swap(filled_blocks=tagged_blocks),
+            *map(_unfiltered, ("think", "answer")),
+        ),
         Mistake(
             "blank_counts",
             BLANK,

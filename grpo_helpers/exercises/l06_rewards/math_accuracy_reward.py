@@ -116,6 +116,12 @@ def first_block(completion: str) -> str | None:
     return next((block.text for block in tagged_blocks(completion, "answer")), None)
 
 
+def _for_an_answer(convert: Fn) -> Edit:
+    return around(
+        lambda fn, a: fn(**a) if extract_answer(a["completion"]) is None else convert(fn(**a))
+    )
+
+
 def _misread(mistake: Mistake, check: Check) -> Mistake:
     readers = (edit.apply(extract_answer) for edit in mistake.edits)
     return Mistake(mistake.id, check, *(swap(extract_answer=read) for read in readers))
@@ -156,9 +162,7 @@ EXERCISE = Exercise(
             after(bool),
             after(int),
             after(lambda reward: reward or 0),
-            around(
-                lambda fn, a: fn(**a) if extract_answer(a["completion"]) is None else bool(fn(**a))
-            ),
+            *map(_for_an_answer, (bool, int)),
         ),
         Mistake("compares_strings", EQUAL, comparing(lambda got, truth: got == truth.strip())),
         Mistake(

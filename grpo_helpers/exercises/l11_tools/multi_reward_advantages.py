@@ -149,11 +149,21 @@ def _lone_value_nan(fn: Fn, args: Case) -> Tensor:
     return fn(**args) * (nan if args["normalize_first"] and (counts == 1).any() else 1)
 
 
+def _lone_value_kept(step: Fn, groups: Tensor, eps: float) -> Tensor:
+    return step(groups, eps) + groups.nan_to_num(0.0) * (known_count(groups, 1) == 1)
+
+
+def _usual_eps(step: Fn, values: Tensor, _eps: float) -> Tensor:
+    return step(values, 1e-4)
+
+
 def _in_place(fn: Fn, args: Case) -> object:
     found = fn(**args)
     args["rewards"].nan_to_num_(0.0)
     return found
 
+
+SOME_STEPS = ["over_groups"], ["over_batch"], ["each_reward"], ["over_groups", "over_batch"]
 
 EXERCISE = Exercise(
     __file__,
@@ -214,7 +224,10 @@ EXERCISE = Exercise(
             through(degrees_of_freedom=lambda step, values, dim: step(values, dim) + 1),
         ),
         Mistake(
-            "nan_in_the_sum", SUM_GAPS, through(weighted_total=_plain_sum, over_groups=_keeps_nan)
+            "nan_in_the_sum",
+            SUM_GAPS,
+            through(weighted_total=_plain_sum, over_groups=_keeps_nan),
+            through(weighted_total=_plain_sum),
         ),
         Mistake(
             "mean_of_those_that_apply",
@@ -237,7 +250,13 @@ EXERCISE = Exercise(
         Mistake(
             "eps_under_the_root", EPS, swap(scale=lambda variance, eps: (variance + eps).sqrt())
         ),
-        Mistake("eps_fixed", EPS, fixing(eps=1e-4)),
+        Mistake("lone_value_kept", FEW, through(each_reward=_lone_value_kept)),
+        Mistake(
+            "eps_fixed",
+            EPS,
+            fixing(eps=1e-4),
+            *(through(**dict.fromkeys(steps, _usual_eps)) for steps in SOME_STEPS),
+        ),
         Mistake("no_eps", EPS, fixing(eps=0.0)),
         Mistake("not_flattened", SUMMED, around(lambda fn, a: fn(**a).view(-1, a["group_size"]))),
         Mistake("fills_in_place", UNTOUCHED, around(_in_place)),

@@ -164,6 +164,7 @@ EXAMPLE = worked(
 ONE = Check("returns an episode's turns and replies in order", one_episode, episodes)
 CONTEXTS = Check("gives generate the prompt and every piece so far", alone_and_together, contexts)
 LIMITS = Check("gives generate the number of tokens that are left", one_episode, limits)
+OWN_LIMITS = Check("gives each context its own episode's limit", uneven, limits)
 UNEVEN = Check("keeps episodes apart when they end at different times", uneven, episodes)
 BATCHES = Check("samples all episodes that are going in one call", uneven, batches)
 CALLS = Check("ends an episode that has had max_calls replies", few_calls, episodes, part="edges")
@@ -219,6 +220,21 @@ def _empty_batch(fn: Fn, args: Case) -> object:
     return found
 
 
+def _limits_by_place(fn: Fn, args: Case) -> object:
+    """The first rows' limits go to whichever rows are still going."""
+    prompts = args["prompts"]
+    left = [args["max_tokens"]] * len(prompts)
+
+    def generate(contexts: list[list[int]], limits: list[int]) -> Any:
+        turns = args["generate"](contexts, left[: len(contexts)])
+        for context, turn in zip(contexts, turns, strict=True):
+            row = next(at for at, p in enumerate(prompts) if context[: len(p)] == p)
+            left[row] -= len(turn)
+        return turns
+
+    return fn(**args | {"generate": generate})
+
+
 def _shared_calls(fn: Fn, args: Case) -> object:
     made: list[list[int]] = []
 
@@ -233,7 +249,20 @@ def _shared_calls(fn: Fn, args: Case) -> object:
 EXERCISE = Exercise(
     __file__,
     run_episodes,
-    [EXAMPLE, ONE, CONTEXTS, LIMITS, UNEVEN, BATCHES, CALLS, TOKENS, IDLE, REALISTIC, UNTOUCHED],
+    [
+        EXAMPLE,
+        ONE,
+        CONTEXTS,
+        LIMITS,
+        UNEVEN,
+        OWN_LIMITS,
+        BATCHES,
+        CALLS,
+        TOKENS,
+        IDLE,
+        REALISTIC,
+        UNTOUCHED,
+    ],
     [
         Mistake(
             "prompt_forgotten",
@@ -262,11 +291,14 @@ EXERCISE = Exercise(
             swap(tokens_used=lambda episode: len(joined(episode[::2][-1:]))),
         ),
         Mistake("pieces_counted", LIMITS, swap(tokens_used=lambda episode: len(episode[::2]))),
+        Mistake("limits_by_place", OWN_LIMITS, around(_limits_by_place)),
         Mistake("no_token_limit", TOKENS, swap(has_tokens=lambda *_: True)),
         Mistake("no_call_limit", CALLS, swap(has_calls=lambda *_: True)),
         Mistake("one_call_too_many", CALLS, through(has_calls=lambda step, e, n: step(e, n + 1))),
         Mistake("one_call_too_few", CALLS, through(has_calls=lambda step, e, n: step(e, n - 1))),
-        Mistake("pieces_as_calls", CALLS, swap(calls_made=len)),
+        Mistake(
+            "pieces_as_calls", CALLS, swap(calls_made=len), swap(calls_made=lambda e: len(e) - 1)
+        ),
         Mistake("ends_on_a_reply", CALLS, around(_ends_on_a_reply)),
         Mistake("calls_shared", CALLS, around(_shared_calls)),
         Mistake("tool_run_past_the_limit", IDLE, swap(reply_if_allowed=_runs_the_tool_first)),

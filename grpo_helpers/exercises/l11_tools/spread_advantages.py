@@ -47,6 +47,7 @@ def two_turns(rng: Rng) -> Iterator[Case]:
     yield case([8], ["101"], discount=0.5)
     yield case([8], ["110011"], discount=0.25)
     yield drawn(rng, ["1110011"])
+    yield drawn(rng, ["110110"])
 
 
 def more_turns(rng: Rng) -> Iterator[Case]:
@@ -103,6 +104,10 @@ def _shared_out(by: Fn) -> Any:
     return through(on_turns=lambda step, x, mask: step(x / by(mask).sum(1)[:, None], mask))
 
 
+def _without_a_turn_at_the_end(mask: Tensor) -> Tensor:
+    return mask & ~mask.flip(1).cumprod(1).flip(1).bool()
+
+
 def _in_place(fn: Fn, args: Case) -> object:
     found = fn(**args)
     args["advantages"].mul_(args["discount"])
@@ -150,7 +155,13 @@ EXERCISE = Exercise(
             through(discounts=lambda step, later, discount: step(later.clamp(max=1), discount)),
         ),
         Mistake("times_not_power", MORE, swap(discounts=lambda later, d: d * later)),
-        Mistake("batch_turn_count", UNEVEN, swap(turn_counts=lambda numbers: numbers.max())),
+        Mistake(
+            "batch_turn_count",
+            UNEVEN,
+            swap(turn_counts=Tensor.max),
+            swap(turn_counts=Tensor.max, turn_starts=lambda mask: mask & ~mask.roll(1, 1)),
+        ),
+        Mistake("turn_at_the_end_missed", WHOLE, before(loss_mask=_without_a_turn_at_the_end)),
         Mistake(
             "padding_counted",
             UNEVEN,
