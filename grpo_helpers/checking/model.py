@@ -1,7 +1,7 @@
 """What an exercise declares: its checks and its known mistakes."""
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -93,8 +93,8 @@ class Exercise:
     """Without one, a failing case is shown as it is."""
     search_budget: int = 800
     """How many calls of wrong implementations a diagnosis may make. Lower it if a call is slow."""
-    fixed_cases: bool = True
-    """Whether the seed alone settles the cases, so that their right results may be kept."""
+    circumstances: Callable[[], Hashable] = lambda: None
+    """What the cases depend on besides the seed. Their right results are kept for each value."""
     search_repairs: bool = True
     """Whether changed copies of a wrong answer may be run. Not if a call has effects outside."""
 

@@ -1,7 +1,7 @@
 """Putting a function to one case of one check, and recording what came of it."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -176,16 +176,19 @@ def run_trials(
     exercise: Exercise, answer: Fn, checks: Sequence[Check], hidden_seed: int | None, trusted: bool
 ) -> list[Trial]:
     """Every case of `checks`. A `trusted` answer may be built from the reference."""
-    trials, solved = [], _solved_once if exercise.fixed_cases else _solved
+    trials, circumstances = [], exercise.circumstances()
     with closing(isolation.TimeLimiter()) as limiter:
         for check in checks:
-            for case, expected in solved(exercise, check, hidden_seed):
+            for case, expected in _solved(exercise, check, hidden_seed, circumstances):
                 got = _contained(exercise, answer, check, case, trusted, limiter)
                 trials.append(Trial(check, case, expected, got, expected.matches(got, check)))
     return trials
 
 
-def _solved(exercise: Exercise, check: Check, seed: int | None) -> list[tuple[Case, CallResult]]:
+@lru_cache(maxsize=128)
+def _solved(
+    exercise: Exercise, check: Check, seed: int | None, _circumstances: Hashable
+) -> list[tuple[Case, CallResult]]:
     solved = [(c, attempt(exercise, exercise.reference, check, c)) for c in cases_of(check, seed)]
     for _, expected in solved:
         if expected.error:
@@ -194,9 +197,6 @@ def _solved(exercise: Exercise, check: Check, seed: int | None) -> list[tuple[Ca
                 f"the course's own {exercise.name} ended in {expected.message}"
             )
     return solved
-
-
-_solved_once = lru_cache(maxsize=128)(_solved)
 
 
 def _contained(

@@ -178,4 +178,4 @@ def sides_with(got: Any, one: Any, other: Any) -> bool:
     if not all(isinstance(x, np.ndarray) and x.shape == np.shape(got) for x in (got, one, other)):
         return False
     telling = close(one, got, 1e-9, 0) & ~close(other, got, 1e-3, 0) & ~short_digits(got)
-    return np.count_nonzero(telling) > 1
+    return int(telling.sum()) > 1

@@ -241,5 +241,5 @@ EXERCISE = Exercise(
     imports="from grpo_helpers.verifiers import code_blocks, run_case",
     search_repairs=False,
     search_budget=200,
-    fixed_cases=False,
+    circumstances=os.getpid,
 )

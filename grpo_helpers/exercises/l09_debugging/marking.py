@@ -17,6 +17,10 @@ UNANSWERED = Unanswered("no answer yet")
 REPEATED = "the same answer as for another case"
 
 
+def dealt() -> tuple[Deal, ...]:
+    return tuple(current().values())
+
+
 def cases(labels: str | list[str]) -> Callable[[Rng], Iterator[Case]]:
     """The student's cases as they are when the check runs, each with a fresh run seed."""
     return lambda rng: ({"case": current()[at].case(int(rng.integers(10**6)))} for at in labels)

@@ -101,5 +101,5 @@ EXERCISE = Exercise(
     ],
     imports=marking.IMPORTS,
     search_budget=30,
-    fixed_cases=False,
+    circumstances=marking.dealt,
 )
