@@ -224,17 +224,17 @@ def _active(
 
 def by_elimination(evidence: Evidence, theory: Theory) -> Theory:
     """The `sole` mistakes that the theory leaves no doubt about."""
-    found = _of_validation(evidence, theory)
+    found = _of_lone_checks(evidence, theory)
     found += _of_the_last_check(evidence, theory + found)
     return found[: MOST_MISTAKES - len(theory)]
 
 
-def _of_validation(evidence: Evidence, theory: Theory) -> Theory:
-    """Of checks that ask for an exception. A crash could fail those, and a wrong number cannot."""
+def _of_lone_checks(evidence: Evidence, theory: Theory) -> Theory:
+    """Of checks that no wrong number can fail. A crash can, so there must be none elsewhere."""
     left = evidence.open(theory)
     if any(t.got.error and not wants_an_error(t.check.observe) for t in left):
         return ()
-    checks = {trial.check.name for trial in left if wants_an_error(trial.check.observe)}
+    checks = {trial.check.name for trial in left if stands_alone(trial.check.observe)}
     checks -= {mistake.check.name for mistake, _ in theory}
     sole = (s for s in reversed(evidence.suspects) if s[0].sole and s[0].check.name in checks)
     return tuple({suspect[0].check.name: suspect for suspect in sole}.values())

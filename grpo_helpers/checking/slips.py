@@ -45,6 +45,7 @@ class Slip(Enum):
     ORDER = "has two things in the wrong order"
     SIGN = "has a wrong sign"
     OPERATOR = "has the wrong operator"
+    SHRINKS = "goes through a list that the loop itself shortens, so items are skipped"
     BACKWARDS = "runs in the wrong direction"
     FACTOR = "has a constant factor or term that does not belong"
     INVERTED = "is the opposite of what it should be"
@@ -90,15 +91,8 @@ _STRUCTURAL = {
     *(Slip.TOO_DEEP, Slip.TOO_SHALLOW, Slip.OVERWRITES, Slip.DISCARDED, Slip.BACKWARDS),
     *(Slip.IN_PLACE, Slip.COMPARISON, Slip.ONCE, Slip.NOT_RAISED, Slip.PAIR, Slip.SHIFTED),
     *(Slip.TIMES_ZERO, Slip.NOT_SHAPED, Slip.DTYPE, Slip.NAN_COMPARED, Slip.NEARLY),
-    *(
-        Slip.TRANSPOSED,
-        Slip.FILTERED,
-        Slip.CARRIED,
-        Slip.KEPT,
-        Slip.ONE_TYPE,
-        Slip.UNPACKED,
-        Slip.NOT_BOOL,
-    ),
+    *(Slip.TRANSPOSED, Slip.FILTERED, Slip.CARRIED, Slip.KEPT, Slip.ONE_TYPE, Slip.UNPACKED),
+    *(Slip.NOT_BOOL, Slip.SHRINKS),
 }
 _DROPPING = {Slip.EXTRA, Slip.NEEDLESS, Slip.BOUND, Slip.TWICE}
 _ADDING_OR_DROPPING = {

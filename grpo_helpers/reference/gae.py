@@ -17,8 +17,8 @@ def gae_advantages(
     for t in positions(values.shape[1]):
         delta = td_error(rewards[:, t], values[:, t], next_value, gamma)
         advantages[:, t] = accumulated(delta, later, gamma, lam)
-        next_value = carried(values[:, t], next_value, valid[:, t])
-        later = carried(advantages[:, t], later, valid[:, t])
+        next_value = carried_value(values[:, t], next_value, valid[:, t])
+        later = carried_advantage(advantages[:, t], later, valid[:, t])
     return finished(advantages, values, valid)
 
 
@@ -45,6 +45,14 @@ def td_error(reward: Tensor, value: Tensor, next_value: Tensor, gamma: float) ->
 
 def accumulated(delta: Tensor, later: Tensor, gamma: float, lam: float) -> Tensor:
     return delta + gamma * lam * later
+
+
+def carried_value(here: Tensor, from_later: Tensor, valid: Tensor) -> Tensor:
+    return carried(here, from_later, valid)
+
+
+def carried_advantage(here: Tensor, from_later: Tensor, valid: Tensor) -> Tensor:
+    return carried(here, from_later, valid)
 
 
 def carried(here: Tensor, from_later: Tensor, valid: Tensor) -> Tensor:

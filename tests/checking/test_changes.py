@@ -59,6 +59,8 @@ def test_slips_in_one_answer(change, slip):
         ("coursework", "out[start + j] => out[j]", Slip.OFFSET),
         ("assorted", "mask[i, => mask[:,", Slip.NO_INDEX),
         ("homework", "return kept.reshape(probs.shape) => return kept", Slip.NOT_SHAPED),
+        ("fourth_class", "zip(active, turns)", Slip.SHRINKS),
+        ("fourth_class", "loss_mask & previous", Slip.INVERTED),
         ("third_class", "cols[::-1] => cols", Slip.BACKWARDS),
         ("third_class", "(filled - mean) * applies", Slip.UNMASKED),
         ("handed_in", "mask.to(torch.bool) => mask", Slip.NOT_BOOL),

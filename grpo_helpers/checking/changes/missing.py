@@ -23,6 +23,11 @@ def selects(node: ast.AST) -> bool:
     return isinstance(node, ast.Call) and called(node).startswith(("where", "masked_"))
 
 
+def _removes_items(loop: ast.For) -> bool:
+    calls = (called(node) for node in ast.walk(loop) if isinstance(node, ast.Call))
+    return bool({*calls} & {"remove", "pop"}) or ast.Delete in map(type, ast.walk(loop))
+
+
 def of_value(node: ast.expr, parent: ast.AST, context: Context) -> Found:
     """What may be missing around a value, by the use that is made of it."""
     is_divisor = (
@@ -40,6 +45,8 @@ def of_value(node: ast.expr, parent: ast.AST, context: Context) -> Found:
         offsets = (other for other in context.known_at(node) if other != node.id)
         yield from ((Slip.OFFSET, binary(name(other), ast.Add, node)) for other in offsets)
     if getattr(parent, "iter", None) is node:
+        if isinstance(parent, ast.For) and _removes_items(parent):
+            yield Slip.SHRINKS, call_of(name("list"), node)
         yield Slip.BACKWARDS, call_of(name("reversed"), call_of(name("list"), node))
         yield Slip.TOO_MANY, make(ast.Subscript, node, make(ast.Slice, literal(1)), ast.Load())
     if isinstance(node, ast.Name) and isinstance(parent, ast.Call) and called(parent) in _JOINING:
@@ -49,6 +56,8 @@ def of_value(node: ast.expr, parent: ast.AST, context: Context) -> Found:
         yield Slip.INVERTED, make(ast.UnaryOp, ast.Not(), node)
     if isinstance(node, ast.Name) and (is_index or selects(parent)):
         yield Slip.INVERTED, make(ast.Compare, node, [ast.Eq()], [literal(0)])
+    if isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.BitAnd | ast.BitOr):
+        yield Slip.INVERTED, make(ast.UnaryOp, ast.Invert(), node)
     if (is_divisor or is_bound) and isinstance(node, ast.Name):
         counted = (other for other in context.known_at(node) if other != node.id)
         yield from ((Slip.COUNTED, call_of(name("len"), name(other))) for other in counted)

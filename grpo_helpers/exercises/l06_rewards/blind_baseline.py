@@ -205,6 +205,7 @@ EXERCISE = Exercise(
             "later_wins_tie",
             TIE,
             swap(best=lambda pairs: max(pairs[::-1], key=lambda p: p[1])),
+            swap(best=lambda pairs: max(reversed(dict(pairs).items()), key=lambda p: p[1])),
             before(responses=lambda responses: sorted(responses, reverse=True)),
         ),
         Mistake(

@@ -148,8 +148,17 @@ def _needing(*tags: str) -> Edit:
     return through(filled_blocks=lambda step, c, tag: step(c, tag) * all(step(c, t) for t in tags))
 
 
-def _unfiltered(kind: str) -> Edit:
-    return swap(filled_blocks=lambda c, t: (tagged_blocks if t == kind else filled_blocks)(c, t))
+def _counting(keep: Fn) -> list[Edit]:
+    """A block counts if `keep(its text)`: for both kinds, and for each alone."""
+
+    def edit(*kinds: str) -> Edit:
+        def blocks(completion: str, tag: str) -> list[Block]:
+            counts = keep if tag in kinds else str.strip
+            return [block for block in tagged_blocks(completion, tag) if counts(block.text)]
+
+        return swap(filled_blocks=blocks)
+
+    return [edit("think", "answer"), edit("think"), edit("answer")]
 
 
 def count(completion: str, tag: str) -> int:
@@ -215,17 +224,8 @@ EXERCISE = Exercise(
         Mistake("one_line_only", LINES, reading(BLOCK, 0)),
         Mistake("stops_at_less_than", ANY_CHARACTER, reading("<TAG>([^<]*)</TAG>")),
         Mistake("not_a_float", FLOAT, after(lambda reward: reward or 0)),
-        Mistake(
-            "empty_counts",
-            EMPTY,
-            swap(filled_blocks=tagged_blocks),
-            *map(_unfiltered, ("think", "answer")),
-        ),
-        Mistake(
-            "blank_counts",
-            BLANK,
-            swap(filled_blocks=lambda c, tag: [b for b in tagged_blocks(c, tag) if b.text]),
-        ),
+        Mistake("empty_counts", EMPTY, *_counting(lambda _: True)),
+        Mistake("blank_counts", BLANK, *_counting(bool)),
         Mistake("looks_for_tags", UNCLOSED, mere_tags("<{}>"), mere_tags("<{}>", "</{}>")),
         Mistake("from_the_first_opening", STRAY, reading("<TAG>(.*?)</TAG>")),
         Mistake("to_the_last_closing", CLOSED_TWICE, reading("<TAG>((?:(?!<TAG>).)*)</TAG>")),

@@ -205,6 +205,10 @@ def _masked_values_used(fn: Fn, args: Case) -> Tensor:
     return fn(**args | {"rewards": deltas, "values": torch.zeros_like(values)})
 
 
+def _reset(here: Tensor, _from_later: Tensor, valid: Tensor) -> Tensor:
+    return zero_padding(here, valid)
+
+
 EXERCISE = Exercise(
     __file__,
     gae_advantages,
@@ -280,8 +284,19 @@ EXERCISE = Exercise(
         Mistake("mask_ignored", PADDED, around(_unmasked)),
         Mistake("masked_afterwards", PADDED, around(_masked_afterwards)),
         Mistake("padding_not_zero", ZEROS, swap(finished=lambda a, v, valid: a)),
-        Mistake("hole_ends_response", HOLES, swap(carried=lambda x, later, m: zero_padding(x, m))),
-        Mistake("masked_value_used", PADDED, around(_masked_values_used)),
+        Mistake(
+            "hole_ends_response",
+            HOLES,
+            swap(carried=_reset),
+            swap(carried_value=_reset),
+            swap(carried_advantage=_reset),
+        ),
+        Mistake(
+            "masked_value_used",
+            PADDED,
+            around(_masked_values_used),
+            swap(carried_value=lambda here, *_: here),
+        ),
         Mistake("hole_is_a_token", HOLES, around(_zeroed_first)),
         Mistake("mask_as_length", HOLES, around(_by_length)),
         Mistake(

@@ -280,7 +280,7 @@ EXERCISE = Exercise(
             swap(valid_gaps=lambda gaps, mask: gaps * mask),
             swap(valid_gaps=lambda gaps, mask: gaps * mask, on_valid_tokens=torch.mul),
         ),
-        Mistake("not_detached", CONSTANT, swap(constant=lambda values: values)),
+        Mistake("not_detached", CONSTANT, swap(constant=lambda values: values), sole=True),
         *shared.type_mistakes(KIND),
         shared.writes_into("old_logp", UNTOUCHED),
     ],
