@@ -129,6 +129,8 @@ class Evidence(Predictor):
             if not (self._has_double(theory, suspect) or self._is_absent_in_part(theory, suspect))
         ]
         checks = [mistake.check for mistake, _ in theory]
+        if len(checks) == 3 and len(set(checks)) == 1 and self.unexplained(theory):
+            return ()  # Three changes of one formula can imitate almost any other.
 
         def may_be_chance(suspect: Suspect) -> bool:
             if not left or (len(theory) < 3 and checks.count(suspect[0].check) < 2):
@@ -137,6 +139,18 @@ class Evidence(Predictor):
             return not any(t.got.in_words or (t.is_fingerprint and not t.echoes) for t in grounds)
 
         return tuple(suspect for suspect in firm if not may_be_chance(suspect))
+
+    def may_be_a_sum(self, theory: Theory) -> bool:
+        """Whether mistakes that are never seen apart might together imitate one other slip."""
+
+        def is_seen_alone(suspect: Suspect) -> bool:
+            grounds = self.grounds(theory, suspect)
+            return any(
+                self.explains((suspect,), t) and (t.is_fingerprint or t.got.in_words)
+                for t in grounds
+            )
+
+        return sum(not is_seen_alone(suspect) for suspect in theory) > 1
 
     def _is_absent_in_part(self, theory: Theory, suspect: Suspect) -> bool:
         """Whether an open result holds many-digit numbers that the mistake would have spoilt."""

@@ -67,6 +67,10 @@ class Inquiry:
         if self.prober and evidence.open(self.theory):
             found = repaired(self.prober, evidence, self.theory, began)
             self.repaired = None if found and self._only_restates(found) else found
+        elif self.prober and evidence.may_be_a_sum(self.theory):
+            found = repaired(self.prober, evidence, (), began, briefly=True)
+            is_shorter = found and not found.left and len(found.theory) + 1 < len(self.theory)
+            self.repaired = found if is_shorter else None
         if self.repaired:  # What an observer saw and put into words stays true.
             named = [mistake for mistake, _ in self.repaired.theory]
             seen = (s for s in self.theory if self._is_seen(s) and s[0] not in named)

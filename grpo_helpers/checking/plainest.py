@@ -28,7 +28,8 @@ def without_needless(bench: Workbench, start: Version, version: Version) -> Vers
 def with_removals(bench: Workbench, start: Version, version: Version) -> Version:
     """A change may only switch a step off, as dividing by 1 does. Then the step is the fault.
 
-    Or it may turn a step into a known mistake, which goes when the step does.
+    Or it may turn a step into a known mistake, which goes when the step does. Or all that it does
+    may be to make a copy, as negating zeros does.
     """
     for repair in (repair for repair in version.repairs if not repair.removes):
         version = _removal_for(bench, start, version, repair) or version
@@ -41,14 +42,16 @@ def _removal_for(
     rest = tuple(other for other in version.repairs if other is not repair)
     if not (program := start.program.redone(rest, bench.exercise)):
         return None
-    removals = [c for c in program.changes(bench.exercise) if c.removes and _covers(c, repair)]
+    removals = [c for c in program.changes(bench.exercise) if _is_plainer(c, repair)]
     removals.sort(key=lambda change: len(list(ast.walk(change.place))))
     evidence, theory, trials = version.evidence, version.theory, _largest_first(version)
     fewer = [] if version.left else [without(theory, suspect) for suspect in theory]
     for change, build in zip(removals, bench.builds(program, removals), strict=True):
         repairs, changed = (*rest, change), program.changed(change)
         if all(agrees(t.got, bench.trial(build, t)) for t in trials):
-            return Version(changed, repairs, evidence, theory, is_sound=False)
+            return Version(
+                changed, repairs, evidence, theory, version.is_sound and not change.removes
+            )
         for left in fewer:
             if all(agrees(evidence.predict(left, t), bench.trial(build, t)) for t in trials):
                 tried = [bench.trial(build, trial) for trial in evidence.trials]
@@ -77,8 +80,12 @@ def settles_a_test(bench: Workbench, start: Version, version: Version) -> bool:
     return False
 
 
-def _covers(outer: Mutation, inner: Mutation) -> bool:
-    return outer.position[:2] <= inner.position[:2] and inner.position[2:] <= outer.position[2:]
+def _is_plainer(change: Mutation, repair: Mutation) -> bool:
+    """Whether it removes a step around the repair's place, or makes a copy there."""
+    outer, inner = change.position, repair.position
+    if change.slip is Slip.IN_PLACE:
+        return outer == inner and repair.slip is not Slip.IN_PLACE
+    return change.removes and outer[:2] <= inner[:2] and inner[2:] <= outer[2:]
 
 
 def _largest_first(version: Version) -> Sequence[Trial]:

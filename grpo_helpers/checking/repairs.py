@@ -49,8 +49,13 @@ class _Task:
         return _Task(make, distance, self.discount * discount, self.delay + delay, {*self.crashing})
 
 
-def repaired(prober: Prober, evidence: Evidence, theory: Theory, began: float) -> Version | None:
-    """The best repaired version that is found in time. `began` is the check's start in CPU time."""
+def repaired(
+    prober: Prober, evidence: Evidence, theory: Theory, began: float, briefly: bool = False
+) -> Version | None:
+    """The best repaired version that is found in time. `began` is the check's start in CPU time.
+
+    With `briefly`, single changes are tried on one failure, and no more.
+    """
     exercise = prober.exercise
     # Where a check is a task of its own, trying answers one by one would be guessing.
     guessable = any(check.listed or check.sealed() for check in exercise.checks)
@@ -60,15 +65,15 @@ def repaired(prober: Prober, evidence: Evidence, theory: Theory, began: float) -
         start = Version(read_program(exercise, prober.answer), (), evidence, theory)
     except Unfit:
         return None
-    search = _Search(Workbench(prober, began), start)
+    search = _Search(Workbench(prober, began), start, briefly)
     with suppress(OutOfProbes), isolation.captured(), isolation.answering():
         search.run()
     return search.best if search.best.repairs else None
 
 
 class _Search:
-    def __init__(self, bench: Workbench, start: Version) -> None:
-        self.bench, self.start, self.best = bench, start, start
+    def __init__(self, bench: Workbench, start: Version, briefly: bool) -> None:
+        self.bench, self.start, self.best, self.briefly = bench, start, start, briefly
 
     def run(self) -> None:
         agenda, versions = [_Task(self._afresh)], dict[_Task, Version]()
@@ -108,13 +113,13 @@ class _Search:
 
     def _rounds(self, version: Version, crashing: set[object]) -> Iterator[list[Lead]]:
         """For each probe, the leads among the likely changes and then among the others."""
-        if len(version.repairs) == MOST_MISTAKES:
+        if len(version.repairs) == (1 if self.briefly else MOST_MISTAKES):
             return
         done = {repair.position for repair in version.repairs}
         changes = version.program.changes(self.bench.exercise)
         changes = [c for c in changes if c.position not in done and c.key not in crashing]
         tiers = [[c for c in changes if c.is_likely == likely] for likely in (True, False)]
-        for at, probe in enumerate(_probes(version)):
+        for at, probe in enumerate(_probes(version)[: 1 if self.briefly else MOST_PROBES]):
             screening = Screening(self.bench, version, probe)
             if not screening.is_repeatable:
                 return
@@ -172,4 +177,4 @@ def _probes(version: Version) -> list[Trial]:
     smallest: dict[str, Trial] = {}
     for trial in left:
         smallest.setdefault(trial.check.name, trial)
-    return list(dict.fromkeys([*drawn[:1], *smallest.values()]))[:MOST_PROBES]
+    return list(dict.fromkeys([*drawn[:1], *smallest.values()]))

@@ -165,3 +165,12 @@ def test_a_mistake_that_is_named_by_elimination_gets_a_small_input():
 def test_a_crash_in_the_check_of_unchanged_inputs_is_not_taken_for_a_change():
     report = report_on("second_class", "completion_mask", "flags |= tokens", "(list, tuple)")
     assert report.mistakes == ["second_eos_ignored"] and Slip.ONE_TYPE.value in report.places[0]
+
+
+def test_one_line_is_preferred_to_two_mistakes_that_only_add_up_to_it():
+    report = report_on("fifth_class", "gap_cause", "row <= 1e-4")
+    assert not report.mistakes and Slip.SIGN.value in report.places[0]
+
+
+def test_a_change_that_only_makes_a_copy_is_described_as_one():
+    assert Slip.IN_PLACE.value in report_on("fifth_class", "left_pad", "pos = att").places[0]

@@ -1,6 +1,7 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -208,6 +209,7 @@ FORMULA_MISTAKES = [
             + _answering(np.inf, _ruled_out)
             for at in (slice(-1), slice(1, None))
         ),
+        *(before(p=itemgetter(at), q=itemgetter(at)) for at in (slice(-1), slice(1, None))),
     ),
     Mistake("not_summed", SUM, instead(_terms)),
     Mistake(

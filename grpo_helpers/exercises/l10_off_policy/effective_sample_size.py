@@ -108,6 +108,12 @@ EXERCISE = Exercise(
             instead(_guarded(lambda w: w.sum() / (w**2).sum())),
         ),
         Mistake("same_above_and_below", UNEVEN, swap(sum_of_squares=lambda w: w.sum() ** 2)),
+        Mistake(
+            "weights_not_squared",
+            UNEVEN,
+            swap(sum_of_squares=Tensor.sum),
+            swap(sum_of_squares=lambda w: (2 * w).sum()),
+        ),
         Mistake("entropy", UNEVEN, instead(_perplexity)),
         Mistake("no_exp", UNEVEN, after(lambda size: torch.where(size > 0, size.log(), size))),
         Mistake("overflows", EXTREME, swap(relative_weights=Tensor.exp), sole=True),

@@ -143,6 +143,11 @@ def batches(fn: Fn, case: Case) -> object:
     return Remark(f"calls generate with {[*map(len, Trace(fn, case).batches)]} contexts")
 
 
+def empty_calls(fn: Fn, case: Case) -> object:
+    never = "never " * all(Trace(fn, case).batches)
+    return Remark(f"{never}calls generate with no context")
+
+
 def tool_calls(fn: Fn, case: Case) -> object:
     made = sorted(turn for turn in Trace(fn, case).asked if CALL in turn)
     return Remark(f"runs the tool for {made or 'no turn'}")
@@ -167,6 +172,7 @@ LIMITS = Check("gives generate the number of tokens that are left", one_episode,
 OWN_LIMITS = Check("gives each context its own episode's limit", uneven, limits)
 UNEVEN = Check("keeps episodes apart when they end at different times", uneven, episodes)
 BATCHES = Check("samples all episodes that are going in one call", uneven, batches)
+NONE_LEFT = Check("stops calling generate when no episode is going", one_episode, empty_calls)
 CALLS = Check("ends an episode that has had max_calls replies", few_calls, episodes, part="edges")
 TOKENS = Check("ends an episode that has used max_tokens", few_tokens, episodes, part="edges")
 IDLE = Check(
@@ -257,6 +263,7 @@ EXERCISE = Exercise(
         UNEVEN,
         OWN_LIMITS,
         BATCHES,
+        NONE_LEFT,
         CALLS,
         TOKENS,
         IDLE,
@@ -311,7 +318,7 @@ EXERCISE = Exercise(
         ),
         Mistake("shared_list", UNEVEN, swap(empty_episodes=lambda count: [[]] * count)),
         Mistake("one_at_a_time", BATCHES, through(next_turns=_one_at_a_time)),
-        Mistake("empty_batch", BATCHES, around(_empty_batch)),
+        Mistake("empty_batch", NONE_LEFT, around(_empty_batch)),
         Mistake("flattened", ONE, _cut(joined)),
         Mistake("replies_dropped", ONE, _cut(lambda episode: episode[::2])),
         Mistake("last_turn_dropped", ONE, _cut(lambda episode: episode[:-1])),
