@@ -79,8 +79,13 @@ class Evidence(Predictor):
         return [trial for trial in own if self.explains(theory, trial)]
 
     def may_follow(self, theory: Theory, trial: Trial) -> bool:
-        """Whether a trial would fail under some spelling of one of the theory's mistakes."""
+        """Whether a trial would fail under some spelling of one of the theory's mistakes.
+
+        An exception or a NaN follows only from a spelling that gives one.
+        """
         predictions = (self.predict(each, trial) for each in (theory, *self._spellings(theory)))
+        if trial.got.broken and not trial.expected.broken:
+            return any(prediction.broken for prediction in predictions)
         return not all(trial.expected.matches(p, trial.check) for p in predictions)
 
     def refuted(self, theory: Theory, suspect: Suspect, anywhere: bool = False) -> bool:

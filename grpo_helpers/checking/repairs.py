@@ -72,7 +72,7 @@ def repaired(
 
 
 class _Search:
-    def __init__(self, bench: Workbench, start: Version, briefly: bool) -> None:
+    def __init__(self, bench: Workbench, start: Version, briefly: bool = False) -> None:
         self.bench, self.start, self.best, self.briefly = bench, start, start, briefly
 
     def run(self) -> None:
