@@ -97,7 +97,7 @@ def test_a_change_that_spoils_right_results_brings_no_mistake_with_it():
 
 def test_a_mistake_at_the_edges_is_named_beside_a_faulty_formula():
     report = report_on("students", "effective_sample_size", "(w * 2)", "/ torch.exp(top)")
-    assert {*report.mistakes} == {"weights_not_squared", "overflows"} and not report.places
+    assert report.mistakes == ["overflows"] and "`w * 2`" in report.places[0]
 
 
 def test_the_types_in_a_tuple_are_named_beside_a_faulty_line():
