@@ -43,6 +43,7 @@ def many_groups(rng: Rng) -> Iterator[Case]:
 def given_eps(rng: Rng) -> Iterator[Case]:
     yield case([[0, 4]], eps=0.5)
     yield case([[0, 1]], eps=2.0)
+    yield case([[1, 1], [0, 4]], eps=0.5)
     yield case(rng.normal(size=(3, 5)), eps=rng.uniform(0.1, 0.4))
 
 

@@ -83,6 +83,7 @@ def short_last_piece(rng: Rng) -> Iterator[Case]:
 
 def token_counts(rng: Rng) -> Iterator[Case]:
     yield case([4, 6], [1, 3], 1)
+    yield case([4, 6, 2], [1, 3, 2], 2)
     yield case(rng.normal(9, 3, 12), rng.permutation(12) + 1, 3)
 
 
@@ -91,6 +92,7 @@ def nothing_counted(rng: Rng) -> Iterator[Case]:
     yield case([0, 0], [0, 0], 1)
     yield case([4, 0], [1, 0], 1)
     yield case([0, 4], [0, 1], 2)
+    yield case([0, 4], [0, 1], 1)
     yield case([0, 0], [0, 0], 4)
     yield case([0, 0, *rng.normal(9, 3, 3), 0], [0, 0, *rng.integers(1, 9, 3), 0], 2)
 

@@ -57,6 +57,7 @@ def summed(rng: Rng) -> Iterator[Case]:
     yield case([[1, 0], [0, 0], [4, 1], [6, 1]], [1, 1], 2)
     yield drawn(rng, 2, 3, 3)
     yield drawn(rng, 3, 4, 2)
+    yield drawn(rng, 4, 2, 1)
 
 
 def normalised(rng: Rng) -> Iterator[Case]:
@@ -64,6 +65,7 @@ def normalised(rng: Rng) -> Iterator[Case]:
     yield case([[1, 1], [0, 0], [5, 0], [3, 0]], [1, 1], 2, **FIRST)
     yield drawn(rng, 2, 3, 3, **FIRST)
     yield drawn(rng, 3, 4, 2, **FIRST)
+    yield drawn(rng, 4, 3, 1, **FIRST)
 
 
 def gaps_in_a_sum(rng: Rng) -> Iterator[Case]:

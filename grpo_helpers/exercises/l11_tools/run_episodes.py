@@ -98,6 +98,7 @@ def few_calls(rng: Rng) -> Iterator[Case]:
     yield case([[5, 2]], max_calls=1)
     yield case([[5, 1]], max_calls=0)
     yield case([[5, 1], [6, 1]], max_calls=1)
+    yield case([[5, 0], [6, 3]], max_calls=2)
     yield case(drawn(rng, 4, 2, 3), 2, 30)
 
 
@@ -106,6 +107,8 @@ def few_tokens(rng: Rng) -> Iterator[Case]:
     yield case([[5, 3]], max_tokens=4)
     yield case([[5, 1]], max_tokens=2)
     yield case([[5, 3], [6, 1]], max_tokens=2)
+    yield case([[5, 0], [6, 0], [7, 1]], max_tokens=2)
+    yield case([[5, 0], [6, 4]], max_tokens=8)
     yield case(drawn(rng, 4, 2, 3, 1), 5, 5)
 
 
@@ -188,7 +191,11 @@ def _allowed(case: Case) -> bool:
 
 
 LAYOUT = Layout({"prompts": "prompt"}, _allowed)
-REALISTIC = realistic(LAYOUT, lambda rng: [case(drawn(rng, 2, 0, 3), 2, 5)], episodes)
+REALISTIC = realistic(
+    LAYOUT,
+    lambda rng: [case(drawn(rng, 2, 0, 3), 2, 5), case(drawn(rng, 0, 4, 1, 3), 3, 12)],
+    episodes,
+)
 
 
 def _one_at_a_time(_step: Fn, generate: Generate, contexts: Any, limits: Any) -> list[list[int]]:
