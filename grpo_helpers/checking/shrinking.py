@@ -10,7 +10,7 @@ import numpy as np
 from grpo_helpers.checking.layout import Layout
 from grpo_helpers.checking.observers import Case
 from grpo_helpers.checking.probing import OutOfProbes
-from grpo_helpers.checking.values import short_digits
+from grpo_helpers.checking.values import numbers, short_digits
 
 MOST_STEPS = 120
 """Candidates that one case may try."""
@@ -25,6 +25,8 @@ class _Search:
     def accept(self, candidate: Case) -> bool:
         if not self.layout.allows(candidate):
             return False
+        if _has_an_empty_row(candidate) and not _has_an_empty_row(self.case):
+            return False  # That is a clause of its own, and would make the fault look like another.
         self.steps += 1
         if self.steps > MOST_STEPS:
             raise OutOfProbes
@@ -38,6 +40,10 @@ class _Search:
         while any(map(self.accept, candidates(self.layout, self.case))):
             pass
         return self.case is not start
+
+
+def _has_an_empty_row(case: Case) -> bool:
+    return any(not numbers(case[name]).any(-1).all() for name in case if name.endswith("mask"))
 
 
 def shrink(layout: Layout, case: Case, still_fails: Callable[[Case], bool]) -> Case:

@@ -69,7 +69,7 @@ def report_html(report: Report, notices: Sequence[str] = (), help_html: str = ""
     ]
     parts += map(_finding, report.findings)
     parts.append(paragraphs([report.repeats]) if report.repeats else "")
-    if passed := [f"<div>✓ {escape(r.name)}</div>" for r in report.results if r.passed]:
+    if passed := [f"<div>✓ {code_spans(r.name)}</div>" for r in report.results if r.passed]:
         parts.append(_fold(f"{len(passed)} passed", "".join(passed)))
     body = "".join(parts) + help_html + paragraphs(notices)
     return f'<div {_NO_MATHS} style="{BOX.format(colour)}">{body}</div>'
@@ -90,7 +90,7 @@ def _finding(finding: FailedClause) -> str:
     notes += [f"<b>Likely cause:</b> {code_spans(place)}" for place in finding.places]
     if finding.observations:
         notes.append(f"<b>Observed:</b> {code_spans(' '.join(finding.observations))}")
-    failed = _fold(f"<b>✗ Failed:</b> {escape(finding.clause)}", rows, is_open=True)
+    failed = _fold(f"<b>✗ Failed:</b> {code_spans(finding.clause)}", rows, is_open=True)
     boxes = "".join(f'<div style="{BOX.format(BLUE)}">{note}</div>' for note in notes)
     return failed * bool(finding.clause) + boxes
 

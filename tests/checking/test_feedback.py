@@ -287,3 +287,9 @@ def test_a_case_is_not_shrunk_into_one_that_the_statement_leaves_open():
     exercise = exercises.load("math_accuracy_reward")
     report = judge(exercise, exercise.wrong("hides_bad_truth"), trusted=True)
     assert report.mistakes == ["hides_bad_truth"] and "</answer>" in str(report)
+
+
+def test_shrinking_keeps_a_valid_token_in_every_row():
+    exercise = exercises.load("grpo_loss")
+    report = judge(exercise, exercise.wrong("token_mean"), trusted=True)
+    assert dict(report.findings[0].rows)["mask"] == "[[1., 0.], [1., 1.]]"

@@ -1,5 +1,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 from types import SimpleNamespace
 from typing import Any
 
@@ -197,6 +198,14 @@ def _stepping_last(fn: Fn, args: Case) -> Any:
     return metrics
 
 
+def _not_clearing_at_first(fn: Fn, args: Case) -> Any:
+    optimizer, calls = args["optimizer"], count()
+    late = SimpleNamespace(
+        zero_grad=lambda: next(calls) and optimizer.zero_grad(), step=optimizer.step
+    )
+    return fn(**args | {"optimizer": late})
+
+
 def _reporting(choose: Fn, keys: Sequence[str] = ("loss", "kl", "clipfrac")) -> Edit:
     """Under `keys`, `choose` of the values of all updates is reported."""
 
@@ -310,6 +319,7 @@ EXERCISE = Exercise(
             _update("backward", "zero_grad", "step"),
             _update("zero_grad", "step", "backward"),
         ),
+        Mistake("gradient_left_over", AGAIN, around(_not_clearing_at_first)),
         Mistake("loss_negated", WEIGHTS, swap(update=_ascending)),
         Mistake(
             "reward_misreported",

@@ -219,6 +219,10 @@ def _until_empty(pieces: list[slice], counts: Tensor) -> list[slice]:
     return list(takewhile(lambda rows: counts[rows].sum() > 0, pieces))
 
 
+def _unless_zero(step: Fn, loss: Tensor, weight: float) -> float:
+    return step(loss, weight) if loss.item() else 0.0
+
+
 EXERCISE = Exercise(
     __file__,
     accumulate_gradients,
@@ -238,6 +242,7 @@ EXERCISE = Exercise(
         UNTOUCHED,
     ],
     [
+        Mistake("zero_loss_skipped", FLAT, through(backpropagated=_unless_zero)),
         Mistake("unweighted", EQUAL, swap(share=lambda *_: 1.0), _backward(False, True)),
         Mistake(
             "mean_of_means",
