@@ -25,16 +25,7 @@ SETS = tuple(sorted(path.stem for path in Path(__file__).with_name("slips").glob
 """Only `tuning` and `unusual` label their slips. Those in `subtle` aim to get past checks."""
 FRESH = "fresh"
 """The checker was adjusted to every other set."""
-WHOLE = (
-    FRESH,
-    "handed_in",
-    "second_class",
-    "third_class",
-    "fourth_class",
-    "fifth_class",
-    "beginners",
-    "hurried",
-)
+WHOLE = (FRESH, "handed_in", "beginners", "hurried", *(s for s in SETS if s.endswith("_class")))
 """The sets in which an answer makes all its slips at once."""
 
 
