@@ -93,10 +93,11 @@ class _Search:
     def _afresh(self) -> Version:
         """The answer, or if a default keeps state between calls, the answer without that."""
         start, bench = self.start, self.bench
-        for kept in start.program.kept_defaults[:1]:
+        kept = start.program.kept_defaults
+        if len(kept) == 1:  # A new build resets them all, so it cannot tell two apart.
             build, trials = bench.build(start.program), start.evidence.trials
             if not all(agrees(t.got, bench.trial(build, t)) for t in trials):
-                run = Run(kept, build, trials[0].got, [])
+                run = Run(kept[0], build, trials[0].got, [])
                 return self._grown(start, Lead(run, start.theory, 0, 0, True, False))
         return start
 

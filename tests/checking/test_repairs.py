@@ -234,6 +234,20 @@ def test_a_default_that_keeps_state_is_named_and_an_idle_one_is_not():
     assert Slip.KEPT.value in kept and Slip.FACTOR.value in other
 
 
+def test_an_idle_default_is_not_blamed_for_the_state_that_another_keeps():
+    def kl_k2(
+        logp,
+        ref_logp,
+        options={},  # noqa: B006
+        calls=[],  # noqa: B006
+    ):
+        calls.append(1)
+        return np.square(logp - ref_logp) / 2 + len(calls) - 1
+
+    report = evaluate("kl_k2", kl_k2)
+    assert not report.passed and "options" not in str(report)
+
+
 def test_a_clause_that_fails_for_the_same_slip_is_not_shown():
     answer = next(a for a in corpus.wrong_answers("tuning") if "correct.shape[0]" in a.slips[0])
     report = evaluate("pass_at_k", answer.load())
