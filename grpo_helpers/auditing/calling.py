@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from grpo_helpers.auditing import names
-from grpo_helpers.checking import isolation
+from grpo_helpers.checking import isolation, output
 
 Supply = Callable[[str], Any]
 """From a role, such as "old_logp", to its value in one call."""
@@ -122,7 +122,7 @@ class Subject:
         with ExitStack() as stack:
             self.watchdog = stack.enter_context(closing(isolation.TimeLimiter()))
             stack.enter_context(isolation.standard_state())
-            stack.enter_context(isolation.captured())
+            stack.enter_context(output.captured())
             if "torch._dynamo" in sys.modules:  # Else each new shape would be compiled.
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
             if inspect.isclass(self.function):

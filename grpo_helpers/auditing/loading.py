@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from grpo_helpers.auditing.calling import CannotAudit
-from grpo_helpers.checking import isolation
+from grpo_helpers.checking import isolation, output
 from grpo_helpers.checking.files import load_answer
 from grpo_helpers.checking.trials import CannotJudge
 from grpo_helpers.text.source import read_source
@@ -70,7 +70,7 @@ def _import_libraries(imports: list[ast.Import | ast.ImportFrom]) -> None:
             [a.name for a in node.names] if isinstance(node, ast.Import) else [node.module or ""]
         )
         for name in names:
-            with suppress(Exception), isolation.captured():
+            with suppress(Exception), output.captured():
                 spec = importlib.util.find_spec(name.partition(".")[0])
                 if spec and isolation.is_library(spec.origin or ""):
                     module = importlib.import_module(name)

@@ -234,6 +234,10 @@ class Evidence(Predictor):
         in_words = all(isinstance(trial.got.value, str) for trial in grounds)
         if not (in_words or any(self._stands_out(theory, suspect, trial) for trial in grounds)):
             return False
+        words = {trial.got.returned for trial in grounds if not trial.got.in_words}
+        is_one_word = in_words and len(grounds) > 1 and len(words) == 1
+        if is_one_word and any(trial.got.returned in words for trial in alike):
+            return False  # The answer also gives that word where the mistake would not.
         if all(trial.got.symptom for trial in grounds):
             # NaN, an exception or a plain 0 has many causes, so none of that kind may be left.
             symptoms = {trial.got.symptom for trial in grounds}

@@ -35,6 +35,12 @@ def failure_rows(trial: Trial, hidden: bool, always_none: bool = False) -> list[
     return [(label, _fitted(text)) for label, text in [*rows, ("printed", got.printed)] if text]
 
 
+def input_rows(trial: Trial) -> list[tuple[str, str]]:
+    """For a call that gave no result."""
+    rows = [*_inputs(trial), ("printed", trial.got.printed)]
+    return [(label, _fitted(text)) for label, text in rows if text]
+
+
 def _inputs(trial: Trial) -> list[tuple[str, str]]:
     """A row for each, or all in one if they are many and short."""
     rows = [(name, written(value, 9, point=True)) for name, value in trial.case.items()]

@@ -6,7 +6,7 @@ from contextlib import closing
 from itertools import count
 from types import ModuleType
 
-from grpo_helpers.checking import isolation
+from grpo_helpers.checking import isolation, output
 from grpo_helpers.checking.trials import CannotJudge
 from grpo_helpers.text.source import read_source as read_source  # Release 0.1 had it here.
 
@@ -38,7 +38,7 @@ def load_answer(source: str, name: str, label: str) -> object:
     try:
         with (
             isolation.standard_state(),
-            isolation.captured(),
+            output.captured(),
             closing(isolation.TimeLimiter()) as limiter,
             limiter.time_limit(),
         ):

@@ -21,7 +21,7 @@ from grpo_helpers.checking.observers import Case, stands_alone
 from grpo_helpers.checking.probing import OutOfProbes, Prober
 from grpo_helpers.checking.repairs import repaired
 from grpo_helpers.checking.report import FailedClause
-from grpo_helpers.checking.shrinking import shrink
+from grpo_helpers.checking.shrinking import shrink, tags_in
 from grpo_helpers.checking.theories import Suspect, Theory, without
 from grpo_helpers.checking.trials import Trial
 from grpo_helpers.checking.values import same
@@ -179,11 +179,13 @@ class Inquiry:
 
     def _shrunk(self, trial: Trial, suspect: Suspect | None) -> Trial:
         """A smaller trial that shows this mistake, or with none, what the theory leaves open."""
-        prober, check, best = self.prober, trial.check, [trial]
+        prober, layout, check, best = self.prober, self.exercise.layout, trial.check, [trial]
         if prober is None or check.stated or not check.shrinks:
             return trial
 
         def still_fails(case: Case) -> bool:
+            if suspect and tags_in(layout, case) != tags_in(layout, trial.case):
+                return False  # The mistake's sentence speaks of the blocks that its case has.
             smaller = prober.trial(check, case)
             if smaller is None or smaller.passed or _kind(smaller) != _kind(trial):
                 return False
@@ -194,7 +196,7 @@ class Inquiry:
                 best.append(smaller)
             return fits == bool(suspect)
 
-        shrink(self.exercise.layout, trial.case, still_fails)
+        shrink(layout, trial.case, still_fails)
         return best[-1]
 
     def _experiments(self, theory: Theory, shown: Trial) -> Experiments | None:

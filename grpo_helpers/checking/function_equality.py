@@ -59,6 +59,11 @@ def difference(name: str, original: Any, copy: Any, seen: set[int] | None = None
         return ""
     if isinstance(original, partial) and isinstance(copy, partial):
         return difference(name, original.func, copy.func, seen)
+    if isinstance(original, dict) and isinstance(copy, dict):
+        return difference(name, [*original.items()], [*copy.items()], seen)
+    if isinstance(original, list | tuple) and isinstance(copy, list | tuple):
+        found = map(partial(difference, name, seen=seen), original, copy)
+        return name if len(original) != len(copy) else next(filter(None, found), "")
     if not callable(original):
         data = is_tensor(original) or isinstance(
             original, np.ndarray | float | int | str | list | tuple | dict

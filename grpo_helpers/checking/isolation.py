@@ -3,7 +3,6 @@
 import _thread
 import ctypes
 import gc
-import io
 import math
 import os
 import random
@@ -14,19 +13,19 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from grpo_helpers.checking import output
+
 TIME_LIMIT = 10.0
 """Seconds for one call. A right answer needs milliseconds."""
 IMPORT_LIMIT = 120.0
 """Seconds more while a library is being imported, which is slow on a cold disk."""
-OUTPUT_LIMIT = 600
-"""Characters of one call's output that are kept."""
 
 _LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]), "<frozen")
 
@@ -86,32 +85,6 @@ def is_importing(thread: int) -> bool:
     return False
 
 
-class Printed(io.TextIOBase):
-    """Keeps the beginning of what is written to it."""
-
-    text = ""
-
-    def write(self, text: str) -> int:
-        if len(self.text) <= OUTPUT_LIMIT:
-            self.text += text[: OUTPUT_LIMIT + 1]
-        return len(text)
-
-    def excerpt(self) -> str:
-        kept = "\n".join(self.text[:OUTPUT_LIMIT].splitlines()[:8])
-        return kept + "\n[more left out]" * (len(self.text.rstrip()) > len(kept))
-
-
-@contextmanager
-def captured() -> Iterator[Printed]:
-    """Catch output. Input is empty, and is a stand-in because `exit()` closes it."""
-    printed, stdin, sys.stdin = Printed(), sys.stdin, io.StringIO()
-    try:
-        with redirect_stdout(printed), redirect_stderr(printed):
-            yield printed
-    finally:
-        sys.stdin = stdin
-
-
 class Refused(BaseException):
     """An answer called something that no answer may. The message says what to do."""
 
@@ -136,13 +109,22 @@ def refuse_in_an_answer(reason: str) -> None:
 
 @contextmanager
 def standard_state() -> Iterator[None]:
-    """Torch's usual modes and no warnings inside; the caller's modes and random state after."""
+    """Torch's usual modes and no warnings inside; the caller's modes and random state after.
+
+    Torch has one thread inside: the others would spin between small calls, and spend the CPU time
+    that a diagnosis is allowed.
+    """
     with ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         stack.enter_context(np.errstate(all="ignore"))
+        stack.enter_context(output.only_printing())
         if torch := sys.modules.get("torch"):
+            if (threads := torch.get_num_threads()) > 1:
+                stack.callback(torch.set_num_threads, threads)
+                torch.set_num_threads(1)
+            stack.enter_context(torch.autograd.set_detect_anomaly(False))
             gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
             stack.enter_context(torch.random.fork_rng(devices=gpus))
             stack.callback(torch.set_default_dtype, torch.get_default_dtype())
@@ -152,7 +134,7 @@ def standard_state() -> Iterator[None]:
         # `os._exit` would end the process before any verdict, and with any status it liked.
         stack.callback(setattr, os, "_exit", os._exit)
         os._exit = partial(_exit_here_only, os.getpid(), os._exit)  # type: ignore[assignment]
-        if shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
+        if shell := output.running_shell():
             # In a notebook `exit()` raises nothing: it shuts the kernel down after the cell.
             for name in {"exit", "quit"} & shell.user_ns.keys():
                 stack.callback(shell.user_ns.__setitem__, name, shell.user_ns[name])
@@ -206,3 +188,7 @@ def summary(error: BaseException) -> str:
         return "a call of exit(), which would end the program. Return a result instead."
     message = " ".join(str(error)[:300].split())
     return type(error).__name__ + (f": {message}" if message else "")
+
+
+# Release 0.1 had these here.
+OUTPUT_LIMIT, Printed, captured = output.OUTPUT_LIMIT, output.Printed, output.captured

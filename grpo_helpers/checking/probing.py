@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from grpo_helpers.checking import isolation
+from grpo_helpers.checking import isolation, output
 from grpo_helpers.checking.edits import Fn
 from grpo_helpers.checking.model import Check, Exercise
 from grpo_helpers.checking.observers import Case
@@ -34,7 +34,7 @@ class Prober:
         cpu, wall = time.process_time(), time.monotonic()
         try:
             with (
-                isolation.captured() as printed,
+                output.captured() as printed,
                 isolation.answering(),
                 self.limiter.time_limit(cpu_seconds=CPU_SECONDS),
             ):

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from grpo_helpers.checking import isolation
+from grpo_helpers.checking import isolation, output
 from grpo_helpers.checking.diagnosis import MOST_MISTAKES, SearchStep, by_elimination, diagnose
 from grpo_helpers.checking.evidence import Evidence
 from grpo_helpers.checking.leads import Lead, Screening
@@ -66,7 +66,7 @@ def repaired(
     except Unfit:
         return None
     search = _Search(Workbench(prober, began), start, briefly)
-    with suppress(OutOfProbes), isolation.captured(), isolation.answering():
+    with suppress(OutOfProbes), output.captured(), isolation.answering():
         search.run()
     return search.best if search.best.repairs else None
 

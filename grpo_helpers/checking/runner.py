@@ -9,18 +9,15 @@ from dataclasses import replace
 from numbers import Integral
 
 from grpo_helpers.checking.edits import Fn
+from grpo_helpers.checking.failure_text import input_rows
 from grpo_helpers.checking.findings import Inquiry
-from grpo_helpers.checking.isolation import (
-    TimeLimiter,
-    captured,
-    standard_state,
-    without_collection,
-)
+from grpo_helpers.checking.isolation import TimeLimiter, standard_state, without_collection
 from grpo_helpers.checking.model import Check, Exercise
 from grpo_helpers.checking.observers import describe
+from grpo_helpers.checking.output import captured
 from grpo_helpers.checking.probing import Prober
 from grpo_helpers.checking.report import CheckResult, FailedClause, Report
-from grpo_helpers.checking.trials import CannotJudge, Trial, Unwritten, run_trials
+from grpo_helpers.checking.trials import CannotJudge, Endless, Trial, Unwritten, run_trials
 
 
 def judge(
@@ -53,6 +50,8 @@ def judge(
     with standard_state():
         try:
             trials = run_trials(exercise, answer, checks, hidden_seed, trusted)
+        except Endless as error:
+            return _stopped(exercise, error, checks, hidden)
         except CannotJudge as error:
             report = unjudged(exercise, str(error), checks, hidden)
             return replace(report, unwritten=isinstance(error, Unwritten))
@@ -83,6 +82,21 @@ def unjudged(
     """The report on an answer that no check could be run on."""
     results = [CheckResult(check.name, False) for check in checks or exercise.checks]
     return Report(exercise.name, results, [], problem=problem, hidden=hidden)
+
+
+def _stopped(exercise: Exercise, error: Endless, checks: Sequence[Check], hidden: bool) -> Report:
+    """The checks that ended keep their verdicts, and the input that did not is shown as it is."""
+    report, last = unjudged(exercise, str(error), checks, hidden), error.trials[-1]
+    if hidden:
+        return report
+    passed = {t.check.name for t in error.trials} - {
+        t.check.name for t in error.trials if not t.passed
+    }
+    return replace(
+        report,
+        results=[replace(result, passed=result.name in passed) for result in report.results],
+        findings=(FailedClause(last.check.name, tuple(input_rows(last))),),
+    )
 
 
 def _evidence(

@@ -18,7 +18,7 @@ from grpo_helpers.text.source import read_source
 latest: dict[tuple[Path | None, str], Report] = {}
 """Each exercise's latest report in this process, by the folder of saved work and its name."""
 _passed_unsaved: dict[tuple[Path | None, str], Fn] = {}
-"""Answers that passed and could not be saved. They serve until the process ends."""
+"""Answers that passed and could not be saved. They serve in this process, while they pass."""
 
 
 def record(
@@ -51,7 +51,8 @@ def record(
             store.notices.append(
                 f"Your answer is right, but it was not saved for later lessons, because it cannot "
                 f"stand alone: {str(error).rstrip('.')}. Build it from imports, plain functions "
-                f"and simple constants, and check it again.{kept}"
+                f"and simple constants, and check it again. Until then it changes with the "
+                f"variables that it uses.{kept}"
             )
         else:
             if store.save_answer(exercise.name, written):
@@ -64,7 +65,12 @@ def recall(exercise: Exercise) -> tuple[Fn, str]:
     """The saved answer if it still passes, else the reference; and a sentence that says which."""
     store = Store()
     if unsaved := _passed_unsaved.get((store.home, exercise.name)):
-        return unsaved, "using your answer that passed here, which could not be saved."
+        if judge(exercise, unsaved).passed:
+            return unsaved, "using your answer that passed here, which could not be saved."
+        return exercise.reference, (
+            "using the course's solution. Your answer that passed here could not be saved, and no "
+            "longer passes: something that it uses has changed since."
+        )
     path = store.saved_answer(exercise.name)
     if path is None:
         return exercise.reference, "using the course's solution, as you have no saved answer."
@@ -82,14 +88,17 @@ def stored(name: str) -> object:
     """What `recall` would choose from. While this stays equal, so does its choice."""
     store = Store()
     path = store.saved_answer(name)
+    if (store.home, name) in _passed_unsaved:
+        return object()  # It reads the notebook's variables, which any cell may change.
     with suppress(OSError):
-        return _passed_unsaved.get((store.home, name)) or (path and path.read_bytes())
+        return path and path.read_bytes()
     return None
 
 
 def _proven(exercise: Exercise, answer: object, label: str) -> Fn:
     report = judge(exercise, answer)
     if not (report.passed and callable(answer)):
-        failed = next(result.name for result in report.results if not result.passed)
-        raise CannotJudge(report.problem or f"{label} fails the check '{failed}'.")
+        failed = next(result for result in report.results if not result.passed)
+        crash = f", with {failed.crash.strip()}" if failed.crash else ""
+        raise CannotJudge(report.problem or f"{label} fails the check '{failed.name}'{crash}.")
     return answer

@@ -16,6 +16,7 @@ MOST_STEPS = 120
 """Candidates that one case may try."""
 FEW = 40
 """Up to this many numbers in an array are rounded one by one."""
+_TAG = r"</?\w+>"
 
 
 class _Search:
@@ -44,6 +45,10 @@ class _Search:
 
 def _has_an_empty_row(case: Case) -> bool:
     return any(not numbers(case[name]).any(-1).all() for name in case if name.endswith("mask"))
+
+
+def tags_in(layout: Layout, case: Case) -> list[list[str]]:
+    return [re.findall(_TAG, case[name]) for name in layout.texts]
 
 
 def shrink(layout: Layout, case: Case, still_fails: Callable[[Case], bool]) -> Case:
@@ -96,7 +101,7 @@ def _smaller(layout: Layout, case: Case) -> Iterator[Case]:
                 shorter = [item[index] for index in kept]
                 yield case | {name: [*case[name][:at], shorter, *case[name][at + 1 :]]}
     for name in layout.texts:
-        pieces = re.findall(r"</?\w+>|\w+|.", case[name], re.DOTALL)
+        pieces = re.findall(rf"{_TAG}|\w+|.", case[name], re.DOTALL)
         for at in range(len(pieces)):
             for width in (3, 1):
                 yield case | {name: "".join(pieces[:at] + pieces[at + width :])}

@@ -32,6 +32,7 @@ class Slip(Enum):
     ONE_SIDED = "limits the value on one side only"
     COMPARISON = "makes the wrong comparison"
     NAN_COMPARED = "compares with NaN, which is equal to nothing, not even to itself"
+    BARE_OR = "compares only once: what stands after `or` is true or false by itself"
     NEARLY = "also holds for numbers that are only close"
     TRANSPOSED = "puts the numbers in other places than a plain reshape does"
     ONE_TYPE = "lets only one of the types through that the statement allows"
@@ -71,7 +72,7 @@ class Slip(Enum):
     VARIABLE = "is the wrong variable"
     COUNTED = "counts the wrong thing"
     BOUND = "is a limit that does not belong"
-    EXTRA = "gives the wrong value, and a simpler expression would do"
+    EXTRA = "has a part that does not belong: a simpler expression would do"
     NEEDLESS = "does harm where it stands"
     MISSING = "is not yet the value that is needed here"
 
@@ -92,7 +93,7 @@ _STRUCTURAL = {
     *(Slip.IN_PLACE, Slip.COMPARISON, Slip.ONCE, Slip.NOT_RAISED, Slip.PAIR, Slip.SHIFTED),
     *(Slip.TIMES_ZERO, Slip.NOT_SHAPED, Slip.DTYPE, Slip.NAN_COMPARED, Slip.NEARLY),
     *(Slip.TRANSPOSED, Slip.FILTERED, Slip.CARRIED, Slip.KEPT, Slip.ONE_TYPE, Slip.UNPACKED),
-    *(Slip.NOT_BOOL, Slip.SHRINKS),
+    *(Slip.NOT_BOOL, Slip.SHRINKS, Slip.BARE_OR),
 }
 _DROPPING = {Slip.EXTRA, Slip.NEEDLESS, Slip.BOUND, Slip.TWICE}
 _ADDING_OR_DROPPING = {

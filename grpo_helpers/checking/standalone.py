@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
-from itertools import chain
+from itertools import accumulate, chain
 from pathlib import PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -18,6 +18,7 @@ import numpy as np
 
 from grpo_helpers.checking.function_equality import is_learners, same_code, scope_of, wrapped_chain
 from grpo_helpers.checking.isolation import is_library
+from grpo_helpers.checking.output import running_shell
 from grpo_helpers.checking.values import is_tensor
 
 _USUAL_HOMES = ("math", "numpy", "torch", "torch.nn.functional", "typing")
@@ -65,6 +66,9 @@ class _Writer:
         for needed in sorted(set(_globals_in(symtable.symtable(source, "answer", "exec")))):
             if needed in scope and needed != own_name:
                 self.bind(needed, scope[needed])
+                self.imports |= {f"import {name}" for name in _submodules(needed, scope, source)}
+            elif needed == "display" != own_name:  # IPython makes it a built-in.
+                self.imports.add("from IPython.display import display")
         self.add(source if own_name else f"{name} = {source}")
         if own_name not in ("", name):
             self.add(f"{name} = {own_name}")
@@ -98,7 +102,10 @@ class _Writer:
         if kind == "re.Pattern":
             self.imports.add("import re")
             return f"re.compile({value.pattern!r}, {value.flags})"
-        raise NotStandalone(f"it uses `{name}`, a {type(value).__name__} that has no source code")
+        if callable(value) and (_definition(value) or _import_of(name, value)):
+            self.bind(own := f"{name}_{len(self.bound)}", value)
+            return own
+        raise NotStandalone(f"it uses `{name}`, and a {type(value).__name__} has no source code")
 
 
 def _definition(value: Any) -> tuple[str, str, Mapping[str, Any]] | None:
@@ -156,7 +163,7 @@ def _compiles_to(node: ast.FunctionDef | ast.Lambda, code: CodeType) -> bool:
 
 def _magic_cells() -> Iterator[list[str]]:
     """The code under each `%%time` and the like, newest first. IPython keeps no file for it."""
-    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    shell = running_shell()
     for cell in reversed(shell.history_manager.input_hist_raw if shell else []):
         if shell and (magic := re.match(r"\s*(%%.*\n)+", cell)):
             yield shell.transform_cell(cell[magic.end() :]).splitlines(keepends=True)
@@ -178,9 +185,18 @@ def _text(node: ast.FunctionDef | ast.ClassDef, lines: list[str]) -> str:
 
 
 def _globals_in(table: symtable.SymbolTable) -> Iterator[str]:
-    yield from (s.get_name() for s in table.get_symbols() if s.is_global() and s.is_referenced())
+    used = (s for s in table.get_symbols() if s.is_referenced() or s.is_declared_global())
+    yield from (symbol.get_name() for symbol in used if symbol.is_global())
     for child in table.get_children():
         yield from _globals_in(child)
+
+
+def _submodules(name: str, scope: Mapping[str, Any], source: str) -> Iterator[str]:
+    """Those that `source` reaches through the package `name`, which may not import them itself."""
+    if scope[name] is sys.modules.get(name):
+        for dotted in re.findall(rf"(?<![\w.]){name}(?:\.\w+)+", source):
+            paths = accumulate(dotted.split("."), "{}.{}".format)
+            yield from [path for path in paths if path in sys.modules][-1:]
 
 
 def _is_installed(module: ModuleType) -> bool:

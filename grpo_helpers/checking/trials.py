@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from grpo_helpers.checking import isolation, solution_calls
+from grpo_helpers.checking import isolation, output, solution_calls
 from grpo_helpers.checking.edits import Fn
 from grpo_helpers.checking.model import Check, Exercise
 from grpo_helpers.checking.observers import Case, Remark, Unanswered, Unusable, describe
@@ -108,6 +108,19 @@ class Unwritten(CannotJudge):
     """The answer is still the stub."""
 
 
+class Endless(CannotJudge):
+    """A call had to be stopped. `trials` are those so far, and the last is that call's."""
+
+    def __init__(self, trials: list[Trial]) -> None:
+        got, returned = trials[-1].got, len(trials) - 1
+        where = f" It was stopped at {got.line}" if got.line else ""
+        earlier = (
+            f"After {returned} call{'s' * (returned > 1)} that ended, this" if returned else "This"
+        )
+        super().__init__(f"{earlier} answer was {got.message}{where}")
+        self.trials = trials
+
+
 def cases_of(check: Check, hidden_seed: int | None) -> list[Case]:
     seed = [0] if hidden_seed is None else [1, hidden_seed]
     return list(check.cases(np.random.default_rng([zlib.crc32(check.name.encode()), *seed])))
@@ -182,6 +195,8 @@ def run_trials(
             for case, expected in _solved(exercise, check, hidden_seed, circumstances):
                 got = _contained(exercise, answer, check, case, trusted, limiter)
                 trials.append(Trial(check, case, expected, got, expected.matches(got, check)))
+                if got.error == "TookTooLong":
+                    raise Endless(trials)
     return trials
 
 
@@ -209,7 +224,7 @@ def _contained(
 ) -> CallResult:
     try:
         with ExitStack() as stack:
-            printed = stack.enter_context(isolation.captured())
+            printed = stack.enter_context(output.captured())
             offered = [helper.__code__ for helper in (*exercise.offered, *exercise.builds_on)]
             borrowed = stack.enter_context(
                 solution_calls.borrowed(exercise.reference.__code__, offered)
@@ -235,9 +250,6 @@ def _contained(
             "This answer is not written yet. Replace `raise NotImplementedError()` with your "
             "code, and run that code again before you check it."
         )
-    if got.error == "TookTooLong":
-        where = f" It was stopped at {got.line}" if got.line else ""
-        raise CannotJudge(f"This answer was {got.message}{where}")
     return replace(got, printed=printed.excerpt()) if printed.text else got
 
 

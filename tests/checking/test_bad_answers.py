@@ -103,6 +103,38 @@ def test_an_endless_loop_is_stopped(monkeypatch, in_thread):
     assert "endless loop" in reports[0].problem and "in stubborn" in reports[0].problem
 
 
+@pytest.mark.parametrize("seed", [None, 3])
+def test_a_loop_on_some_inputs_shows_the_input_unless_it_is_hidden(monkeypatch, seed):
+    def stuck_on_one(rewards, eps=1e-8):
+        while rewards.shape[1] == 1:
+            pass
+        return RIGHT(rewards, eps)
+
+    exercise = exercises.load(NAME)
+    monkeypatch.setattr(isolation, "TIME_LIMIT", 0.5)
+    report = judge(exercise, stuck_on_one, hidden_seed=seed)
+    assert not report.passed and "calls that ended" in report.problem
+    assert ("rewards  [[" in str(report)) == report.results[0].passed == (seed is None)
+
+
+def test_torch_has_one_thread_and_no_anomaly_mode_in_a_check_and_the_callers_after():
+    seen = set()
+
+    def watching(*args, **named):
+        seen.add((torch.get_num_threads(), torch.is_anomaly_enabled()))
+        return grpo_loss.right_loop(*args, **named)
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        with torch.autograd.set_detect_anomaly(True):
+            assert evaluate("grpo_loss", watching).passed
+            assert (torch.get_num_threads(), torch.is_anomaly_enabled()) == (3, True)
+    finally:
+        torch.set_num_threads(threads)
+    assert seen == {(1, False)}
+
+
 def test_checks_leave_random_state_dtype_and_grad_mode_alone():
     def meddling(*args, **named):
         random.seed(1), np.random.seed(1), torch.manual_seed(1)

@@ -293,3 +293,42 @@ def test_shrinking_keeps_a_valid_token_in_every_row():
     exercise = exercises.load("grpo_loss")
     report = judge(exercise, exercise.wrong("token_mean"), trusted=True)
     assert dict(report.findings[0].rows)["mask"] == "[[1., 0.], [1., 1.]]"
+
+
+def handed_in(slip):
+    answers = (a for count in (1, 3) for a in corpus.wrong_answers("seventh_class", count))
+    (answer,) = (a for a in answers if any(slip in made for made in a.slips))
+    return evaluate(answer.exercise, answer.load())
+
+
+def test_a_mistake_is_not_named_for_one_word_that_the_answer_also_gives_elsewhere():
+    report = handed_in("if not first_step")
+    assert not report.passed and not report.mistakes
+
+
+def test_the_wrong_axis_is_not_also_called_a_division_by_the_width():
+    assert "grpo_by_width" not in handed_in("w.sum(dim=0").mistakes
+
+
+@pytest.mark.usefixtures("patient_repairs")
+@pytest.mark.parametrize(
+    ("slip", "said"),
+    [('=> or "sequence_mask"', "compares only once"), ("mask = pos =", "shares an array")],
+)
+def test_slips_of_python_itself_are_found(slip, said):
+    (place,) = handed_in(slip).places
+    assert said in place and place.endswith("every check passes.")
+
+
+def test_a_named_mistake_is_not_observed_again_beside_another():
+    report = evaluate("completion_mask", lambda tokens, eos_id: (tokens == eos_id).cumsum(1) == 0)
+    assert set(report.mistakes) == {"eos_dropped", "one_id_only"} and not report.observations
+
+
+def test_a_text_keeps_the_blocks_that_its_mistake_is_about():
+    def greedy(completion):
+        found = re.findall(r"<answer>(.*)</answer>", completion, re.DOTALL)
+        return found[-1].strip() if found else None
+
+    shown = dict(evaluate("extract_answer", greedy).findings[0].rows)["completion"]
+    assert shown.count("<answer>") == shown.count("</answer>") == 2

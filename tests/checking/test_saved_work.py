@@ -270,3 +270,37 @@ def test_a_copy_that_would_differ_is_not_saved_and_the_learner_is_told(
 ):
     cells(*notebook, CHECK, "assert my_answer('group_advantages') is group_advantages")
     assert "was not saved" in capsys.readouterr().out and not saved(home).exists()
+
+
+@pytest.mark.parametrize(
+    ("before", "line"),
+    [
+        ("", "display(r.shape)"),
+        ("import xml.dom.minidom", "xml.dom.minidom.Node"),
+        ("calls = 0", "global calls; calls += 1"),
+        (
+            "import numpy as np\ndef own(x):\n    return x\n"
+            "STEPS = {'a': lambda x: x, 'b': [own, np.abs]}",
+            "r = STEPS['b'][0](STEPS['a'](r))",
+        ),
+    ],
+    ids=["display", "a submodule", "a counter", "a table of functions"],
+)
+def test_a_saved_file_runs_in_a_new_python(home, cells, before, line):
+    cells(before, DEFINITION.replace("return", f"{line}\n    return"), CHECK)
+    call = f"{saved(home).read_text()}\nimport numpy\nprint({NAME}(numpy.eye(2)).round(3).tolist())"
+    done = subprocess.run([sys.executable, "-c", call], capture_output=True, text=True, check=True)
+    assert done.stdout.endswith("[[1.0, -1.0], [-1.0, 1.0]]\n")
+
+
+def test_an_unsaved_answer_is_not_used_once_its_variables_make_it_wrong(cells, capsys):
+    cells(
+        "from types import SimpleNamespace\nsettings = SimpleNamespace(scale=1)",
+        f"{DEFINITION} * settings.scale",
+        CHECK,
+        "assert my_answer('group_advantages') is group_advantages",
+    )
+    assert "it changes with the variables" in " ".join(capsys.readouterr().out.split())
+    cells("settings.scale = 5")
+    assert my_answer(NAME) is exercises.load(NAME).reference
+    assert "no longer passes" in capsys.readouterr().out

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from grpo_helpers import exercises
-from grpo_helpers.checking import isolation
+from grpo_helpers.checking import isolation, output
 from grpo_helpers.checking.files import load_answer
 from grpo_helpers.checking.trials import CannotJudge, attempt, cases_of
 from grpo_helpers.checking.variations import narrowed, variations
@@ -217,7 +217,7 @@ def outcome(mutant: Mutant) -> tuple[str, str]:
         )
     except CannotJudge:
         return "caught", ""
-    with isolation.standard_state(), isolation.captured():
+    with isolation.standard_state(), output.captured():
         if next(_failures(name, fn, _visible(name)), None):
             return "caught", ""
         for failure in _failures(name, fn, _further(name)):

@@ -40,6 +40,8 @@ def of_statement(node: ast.stmt, in_loop: bool) -> Found:
         case ast.Assign(targets=[ast.Tuple() as target]):
             for elts in exchanges(target.elts):
                 yield Slip.ORDER, [twin(node, targets=[twin(target, elts=elts)])]
+        case ast.Assign(targets=[_, _, *_]):
+            yield Slip.IN_PLACE, [twin(node, targets=[target]) for target in node.targets]
         case ast.For(target=ast.Tuple() as target):
             for elts in exchanges(target.elts):
                 yield Slip.ORDER, [twin(node, target=twin(target, elts=elts))]

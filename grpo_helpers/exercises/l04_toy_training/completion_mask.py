@@ -19,6 +19,7 @@ from grpo_helpers.exercises.kit import (
     changed_inputs,
     describe,
     fixing,
+    instead,
     realistic,
     swap,
     through,
@@ -112,10 +113,6 @@ def _overwrites(fn: Fn, args: Case) -> Tensor:
     return mask
 
 
-def _only_ints(fn: Fn, args: Case) -> Tensor:
-    return through_first((args["tokens"] == args["eos_id"]).bool())
-
-
 LAYOUT = Layout({"tokens": "row token"})
 REALISTIC = realistic(LAYOUT, lambda rng: [case(ended(rng, 4, 5, [3], [0, 3, 11]), 3)])
 
@@ -180,13 +177,13 @@ EXERCISE = Exercise(
         Mistake(
             "second_eos_ignored", SEVERAL, before(eos_id=_one_of(0)), before(eos_id=_one_of(-1))
         ),
-        Mistake("one_id_only", SEVERAL, around(_only_ints)),
+        Mistake("one_id_only", SEVERAL, swap(is_eos=lambda tokens, e: (tokens == e).bool())),
         Mistake("lists_only", SEVERAL, before(eos_id=lambda e: -1 if type(e) is tuple else e)),
         Mistake(
             "zero_as_padding",
             ZEROS,
             around(lambda fn, a: fn(**a) & (a["tokens"] != 0)),
-            around(lambda _, a: a["tokens"] != 0),
+            instead(lambda tokens, _: tokens != 0),
         ),
         Mistake("fixed_eos", FIRST, fixing(eos_id=2)),
         Mistake("not_a_tensor", KIND, after(Tensor.tolist), after(lambda mask: mask.cpu().numpy())),

@@ -209,6 +209,8 @@ def _cut_off_when_empty(fn: Fn, args: Case) -> Tensor:
     return fn(**args) if args["mask"].any() else fn(**args).detach()
 
 
+BY_WIDTH = swap(by_response=lambda s, n, m: divided(s, n).sum() / m.shape[1])
+
 EXERCISE = Exercise(
     __file__,
     aggregate_loss,
@@ -223,7 +225,12 @@ EXERCISE = Exercise(
         Mistake(
             "grpo_no_mean", GRPO, through(by_response=lambda step, s, n, m: step(s, n, m) * len(s))
         ),
-        Mistake("grpo_wrong_axis", GRPO, around(_down_the_columns)),
+        Mistake(
+            "grpo_wrong_axis",
+            GRPO,
+            around(_down_the_columns),
+            around(_down_the_columns) + BY_WIDTH,
+        ),
         Mistake(
             "grpo_broadcast", GRPO, swap(by_response=lambda s, n, m: divided(s, n[:, None]).mean())
         ),
@@ -287,11 +294,7 @@ EXERCISE = Exercise(
             swap(by_token=lambda s, n, m: divided(s[-1], n.sum())),
             swap(by_token=lambda s, n, m: divided(s.sum(), n[-1])),
         ),
-        Mistake(
-            "grpo_by_width",
-            GRPO,
-            swap(by_response=lambda s, n, m: divided(s, n).sum() / m.shape[1]),
-        ),
+        Mistake("grpo_by_width", GRPO, BY_WIDTH),
         Mistake("negated", GRPO, after(lambda loss: -loss)),
         Mistake("other_default", DEFAULT, defaults(aggregation="dapo")),
         Mistake("unknown_accepted", UNKNOWN, *map(_falling_back, AGGREGATIONS), sole=True),

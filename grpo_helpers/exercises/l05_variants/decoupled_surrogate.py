@@ -13,12 +13,12 @@ from grpo_helpers.exercises.kit import (
     Mistake,
     Rng,
     after,
-    around,
     before,
     changed_inputs,
     defaults,
     fixing,
     gradient,
+    instead,
     kind,
     realistic,
     swap,
@@ -98,9 +98,9 @@ def _straight_through(ratio: Tensor, low: float, high: float) -> Tensor:
     return ratio + (clipped_apart(ratio, low, high) - ratio).detach()
 
 
-def _clipped_product(_: Any, args: Case) -> Tensor:
-    product = args["ratio"] * args["advantages"]
-    return torch.minimum(product, clipped_apart(product, args["clip_low"], args["clip_high"]))
+def _clipped_product(ratio: Tensor, advantages: Tensor, low: float, high: float) -> Tensor:
+    product = ratio * advantages
+    return torch.minimum(product, clipped_apart(product, low, high))
 
 
 def _allowed(case: Case) -> bool:
@@ -149,7 +149,7 @@ EXERCISE = Exercise(
         Mistake("no_minimum", MIXED, _choice(lambda r, c, a: c * a)),
         Mistake("maximum", MIXED, _choice(lambda r, c, a: torch.maximum(r * a, c * a))),
         Mistake("minimum_of_ratios", BAD, _choice(lambda r, c, a: torch.minimum(r, c) * a)),
-        Mistake("product_clipped", MIXED, around(_clipped_product)),
+        Mistake("product_clipped", MIXED, instead(_clipped_product)),
         Mistake(
             "advantage_left_out",
             MIXED,

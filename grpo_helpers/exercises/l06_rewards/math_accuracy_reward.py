@@ -144,11 +144,7 @@ EXERCISE = Exercise(
             "not_extracted",
             PLAIN,
             swap(extract_answer=lambda completion: completion),
-            around(
-                lambda _, a: float(
-                    extract_answer(a["completion"]) is not None and math_equal(*a.values())
-                )
-            ),
+            instead(lambda c, truth: float(extract_answer(c) is not None and math_equal(c, truth))),
         ),
         Mistake("minus_one", PLAIN, after(lambda reward: reward or -1.0)),
         Mistake(

@@ -19,6 +19,7 @@ from grpo_helpers.exercises.kit import (
     changed_inputs,
     fixing,
     gradient,
+    instead,
     kind,
     realistic,
     swap,
@@ -99,12 +100,11 @@ def _length(logits: Tensor, prompt_length: int) -> int:
 def _over_time(columns: slice) -> Any:
     """The softmax runs along the columns, before the prompt's are cut off."""
 
-    def wrong(_: Fn, args: Case) -> Tensor:
-        start, ids = args["prompt_length"], args["input_ids"]
-        scores = (args["logits"][:, columns] / args["temperature"]).log_softmax(1)
+    def wrong(logits: Tensor, ids: Tensor, start: int, temperature: float) -> Tensor:
+        scores = (logits[:, columns] / temperature).log_softmax(1)
         return scores[:, start - 1 : ids.shape[1] - 1].gather(2, ids[:, start:, None])[..., 0]
 
-    return around(wrong)
+    return instead(wrong)
 
 
 def _in_place(fn: Fn, args: Case) -> Tensor:
