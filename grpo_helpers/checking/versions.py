@@ -69,15 +69,19 @@ class Version:
     def without_doubtful(self, start: "Version") -> "Version":
         """A change may make a known mistake itself: reset a sum, and only the last term is left.
 
-        So a mistake that shows only after changes needs sound ones, which spoil no right result,
-        and a result that few functions share. Otherwise it stays open for a further change.
-        Changes that mend the formula need neither.
+        So a mistake that shows only after changes needs sound ones, which spoil no result that
+        was right or explained, and a result that few functions share. Otherwise it stays open for
+        a further change. Changes that mend the formula need neither.
         """
         if self.mends_the_formula(start):
             return self
-        pairs = self._before_and_after(start)
+
+        def is_settled(trial: Trial) -> bool:
+            return trial.passed or start.evidence.explains(start.theory, trial)
+
         is_sound = self.is_sound and not any(
-            old.passed and old.is_fingerprint and not new.passed for old, new in pairs
+            old.is_fingerprint and is_settled(old) and not is_settled(new)
+            for old, new in self._before_and_after(start)
         )
         firm = tuple(
             suspect

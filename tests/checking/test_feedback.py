@@ -332,3 +332,8 @@ def test_a_text_keeps_the_blocks_that_its_mistake_is_about():
 
     shown = dict(evaluate("extract_answer", greedy).findings[0].rows)["completion"]
     assert shown.count("<answer>") == shown.count("</answer>") == 2
+
+
+@pytest.mark.usefixtures("patient_repairs")
+def test_a_change_does_not_make_a_mistake_in_results_that_were_explained():
+    assert "nothing_dropped" not in handed_in("torch.softmax(result").mistakes
