@@ -22,6 +22,7 @@ from grpo_helpers.checking.probing import OutOfProbes, Prober
 from grpo_helpers.checking.repairs import repaired
 from grpo_helpers.checking.report import FailedClause
 from grpo_helpers.checking.shrinking import shrink, tags_in
+from grpo_helpers.checking.slips import Slip
 from grpo_helpers.checking.theories import Suspect, Theory, without
 from grpo_helpers.checking.trials import Trial
 from grpo_helpers.checking.values import same
@@ -71,10 +72,8 @@ class Inquiry:
             found = repaired(self.prober, evidence, (), began, briefly=True)
             is_shorter = found and not found.left and len(found.theory) + 1 < len(self.theory)
             self.repaired = found if is_shorter else None
-        if self.repaired:  # What an observer saw and put into words stays true.
-            named = [mistake for mistake, _ in self.repaired.theory]
-            seen = (s for s in self.theory if self._is_seen(s) and s[0] not in named)
-            self.theory = (*self.repaired.theory, *seen)[:MOST_MISTAKES]
+        if self.repaired:
+            self.theory = (*self.repaired.theory, *self._seen_beside(self.repaired))[:MOST_MISTAKES]
 
     def _only_restates(self, found: Version) -> bool:
         """Whether repairs stand in for mistakes whose spelling differs only in the last digits."""
@@ -83,9 +82,19 @@ class Inquiry:
         is_near = all(a.error == b.error and same(a.value, b.value, 1e-5, 1e-6) for a, b in results)
         return is_near and len(found.repairs) + len(found.theory) <= len(theory)
 
-    def _is_seen(self, suspect: Suspect) -> bool:
-        grounds = self.evidence.grounds(self.theory, suspect)
-        return bool(grounds) and all(t.got.in_words and not t.got.error for t in grounds)
+    def _seen_beside(self, found: Version) -> Iterator[Suspect]:
+        """The mistakes that an observer put into words, but for mere effects of a faulty line.
+
+        A shared array or a step too many is the mistake's own place, and its sentence says why.
+        """
+        named = [mistake for mistake, _ in found.theory]
+        failing = {trial.check.name for trial in found.evidence.unexplained(())}
+        is_place = any(repair.removes or repair.slip is Slip.IN_PLACE for repair in found.repairs)
+        for suspect in self.theory:
+            grounds, mistake = self.evidence.grounds(self.theory, suspect), suspect[0]
+            is_seen = grounds and all(t.got.in_words and not t.got.error for t in grounds)
+            if is_seen and mistake not in named and (is_place or mistake.check.name in failing):
+                yield suspect
 
     def _beside_a_relation(self) -> Theory | None:
         """A theory that leaves no more than one exact relation to be said, if there is one."""

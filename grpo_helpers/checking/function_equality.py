@@ -62,8 +62,8 @@ def difference(name: str, original: Any, copy: Any, seen: set[int] | None = None
     if isinstance(original, dict) and isinstance(copy, dict):
         return difference(name, [*original.items()], [*copy.items()], seen)
     if isinstance(original, list | tuple) and isinstance(copy, list | tuple):
-        found = map(partial(difference, name, seen=seen), original, copy)
-        return name if len(original) != len(copy) else next(filter(None, found), "")
+        inside = map(partial(difference, name, seen=seen), original, copy)
+        return name if len(original) != len(copy) else next(filter(None, inside), "")
     if not callable(original):
         data = is_tensor(original) or isinstance(
             original, np.ndarray | float | int | str | list | tuple | dict

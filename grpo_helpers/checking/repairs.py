@@ -137,7 +137,8 @@ class _Search:
         runs: list[Run] = []
         leads: list[Lead] = []
         for run in self.bench.runs(version.program, changes, probe, crashing):
-            if not (self.best.left or self.best.drops_a_variable(self.start)):
+            may_be_shorter = version is self.start and self.best.causes > 1
+            if not (self.best.left or may_be_shorter or self.best.drops_a_variable(self.start)):
                 break
             if run.got.error and not probe.got.error:
                 crashing.add(run.change.key)

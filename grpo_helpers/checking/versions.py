@@ -14,6 +14,7 @@ from grpo_helpers.checking.trials import Trial
 
 LEAST_RIGHTNESS = 0.85
 """Of the answer's own. Some is lost by any repair, where a slip cancelled a mistake by chance."""
+_UNDEFINED = "NameError", "UnboundLocalError"
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +33,13 @@ class Version:
         return self.evidence.open(self.theory)
 
     @property
+    def causes(self) -> int:
+        return len(self.repairs) + len(self.theory)
+
+    @property
     def rank(self) -> tuple[int, ...]:
         """Of two accounts of one length, known mistakes are better: they say why."""
-        causes = len(self.repairs) + len(self.theory)
-        return len(self.left), causes, self.program.unread, len(self.repairs)
+        return len(self.left), self.causes, self.program.unread, len(self.repairs)
 
     @cached_property
     def distance(self) -> float:
@@ -94,10 +98,13 @@ class Version:
         """Cases come right by chance too, so a repair that leaves some open has to show more."""
         is_lossless = all(repair.is_lossless for repair in self.repairs)
         is_loose = not (is_lossless or all(map(self._rests_firmly, self.theory)))
-        if len(self.repairs) + len(self.theory) + is_loose > MOST_MISTAKES:
+        if self.causes + is_loose > MOST_MISTAKES:
             return False
         if self.theory and any(repair.guards for repair in self.repairs):
             return False
+        is_undefined = any(trial.got.error in _UNDEFINED for trial in start.left)
+        if is_undefined and any(self.adds(suspect, start) for suspect in self.theory):
+            return False  # A line may be missing, and whatever stands in for it makes the mistake.
         if self.theory and self._rightness < LEAST_RIGHTNESS * start._rightness:
             return False  # The repairs only spread a mistake to results that were free of it.
         if self.drops_a_variable(start):

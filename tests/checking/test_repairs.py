@@ -294,3 +294,45 @@ def test_a_mistake_that_two_others_only_look_like_is_not_named(name, slips, fals
         answer = answer.with_slip(f"? :: {slip}")
     report = evaluate(name, answer.load())
     assert len(report.causes) == 2 and false not in report.mistakes, report
+
+
+def checked(name, source):
+    return evaluate(name, corpus.Answer(name, source).load())
+
+
+def test_an_effect_of_the_faulty_line_is_not_named_as_a_mistake():
+    source = (
+        "def cispo_surrogate(ratio, logp, advantages, cap=5.0):\n"
+        "    return ratio.detach().clamp(max=cap) * advantages * ratio"
+    )
+    report = checked("cispo_surrogate", source)
+    assert len(report.places) == 1 and not report.mistakes
+
+
+def test_a_shared_input_is_named_for_why_it_matters():
+    answers = corpus.wrong_answers("seventh_class")
+    (answer,) = (a for a in answers if "row = list(prompt)" in a.slips[0])
+    assert evaluate("left_pad", answer.load()).mistakes == ["pads_in_place"]
+
+
+def test_one_faulty_line_is_preferred_to_a_mistake_and_a_line():
+    source = (
+        "def kl_exact(p, q):\n"
+        "    kept = [i for i in range(len(p)) if p[i] != 0]\n"
+        "    entropy = sum(p[i] * np.log(p[i]) for i in kept)\n"
+        "    cross = -sum(p[i] * np.log(q[i]) for i in kept)\n"
+        "    return float(cross - entropy)"
+    )
+    report = checked("kl_exact", source)
+    assert len(report.places) == 1 and not report.mistakes
+
+
+def test_a_stand_in_for_an_undefined_name_brings_no_mistake():
+    source = (
+        "def completion_mask(tokens, eos_id):\n"
+        "    for e in [eos_id] if isinstance(eos_id, int) else eos_id:\n"
+        "        hit |= tokens == e\n"
+        "    return hit.cumsum(1) - hit.long() == 0"
+    )
+    report = checked("completion_mask", source)
+    assert "UnboundLocalError" in str(report) and not report.mistakes

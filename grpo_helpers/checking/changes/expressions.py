@@ -80,9 +80,9 @@ def of_expression(node: ast.expr, parent: ast.AST, context: Context) -> Found:
             yield Slip.OPERATOR, twin(node, op=OPERATORS[type(node.op)][0]())
             yield from ((Slip.ORDER, twin(node, values=new)) for new in exchanges(node.values))
             yield from ((Slip.EXTRA, value) for value in node.values)
-            first, *rest = node.values
-            if isinstance(first, ast.Compare) and all(isinstance(v, ast.Constant) for v in rest):
-                compared = [twin(first, comparators=[value]) for value in rest]
+            first, *bare = node.values
+            if isinstance(first, ast.Compare) and all(isinstance(v, ast.Constant) for v in bare):
+                compared = [twin(first, comparators=[value]) for value in bare]
                 if isinstance(node.op, ast.Or) and len(first.ops) == 1:
                     yield Slip.BARE_OR, twin(node, values=[first, *compared])
         case ast.UnaryOp():
