@@ -243,6 +243,7 @@ EXERCISE = Exercise(
         ),
         Mistake("dapo_by_response", DAPO, swap(by_token=by_response)),
         Mistake("dapo_padded_size", DAPO, swap(by_token=lambda s, n, m: s.sum() / m.numel())),
+        Mistake("constant_no_divisor", DR_GRPO, swap(by_constant=lambda s, limit, m: s.sum())),
         Mistake("dapo_no_count", DAPO, swap(by_token=lambda s, n, m: s.sum())),
         Mistake("dapo_also_by_n", DAPO, swap(by_token=lambda s, n, m: by_token(s, n, m) / len(s))),
         Mistake(

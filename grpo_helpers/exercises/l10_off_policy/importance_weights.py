@@ -262,6 +262,7 @@ EXERCISE = Exercise(
         Mistake(
             "cap_on_logs", TOKEN_MASK, before(cap=lambda cap: float(np.exp(cap))), _LOGS_COMPARED
         ),
+        Mistake("no_cap", TOKEN_TRUNCATE, fixing(cap=inf), swap(truncated=lambda w, cap: w)),
         Mistake("cap_ignored", GIVEN, fixing(cap=3.0)),
         Mistake("other_defaults", DEFAULTS, defaults(cap=2.0), defaults(mode="token_truncate")),
         Mistake("cap_excluded", AT_CAP, swap(masked=lambda w, cap: w.masked_fill(w >= cap, 0))),
