@@ -6,6 +6,7 @@ With no --reward it uses your own `combined_reward`, if you have saved one. docs
 the commands for several GPUs, several machines and two CPU processes.
 """
 
+import gc
 from typing import Any
 
 import click
@@ -64,6 +65,9 @@ def main(method: str | None, seed: int, cpu: bool, out: str, **options: Any) -> 
     print(
         f"process {state.process_index + 1} of {state.num_processes}: adapter sums to {total:.6f}"
     )
+    # If the trainer outlives the process group, freeing it can deadlock with gloo's threads.
+    del trainer
+    gc.collect()
     state.destroy_process_group()
 
 

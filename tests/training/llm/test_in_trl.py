@@ -119,6 +119,21 @@ def test_a_step_has_the_same_responses_on_any_number_of_processes(processes, siz
     assert keywords["gradient_accumulation_steps"] == pieces
 
 
+WATCHED = """
+import pathlib, runpy
+from accelerate import PartialState
+
+def destroy_and_look(state, destroy=PartialState.destroy_process_group):
+    destroy(state)
+    threads = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
+    assert "pt_gloo_runloop\\n" not in threads, "Something still holds the process group."
+
+PartialState.destroy_process_group = destroy_and_look
+runpy.run_path({script!r}, run_name="__main__")
+"""
+"""The script, failing if gloo's threads outlive the process group. That can hang it at its end."""
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 @pytest.mark.parametrize("own_task", [False, True])
 def test_accelerate_launch_trains_one_adapter_in_two_processes(tmp_path, own_task):
@@ -142,7 +157,8 @@ def test_accelerate_launch_trains_one_adapter_in_two_processes(tmp_path, own_tas
         script += [f"--data={tmp_path}/data.json", "--variant=dapo", "--max-new-tokens=10"]
         script += [f"--reward={tmp_path}/mine.py:{name}" for name in ("digits", "short")]
     else:
-        script += ["--method=dr_grpo"]
+        (tmp_path / "watched.py").write_text(WATCHED.format(script=str(SCRIPT)))
+        script = [str(tmp_path / "watched.py"), *script[1:], "--method=dr_grpo"]
     env = {**os.environ, "HF_HUB_OFFLINE": "1", "GLOO_SOCKET_IFNAME": "lo"}
     done = subprocess.run([*launch, *script], env=env, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
