@@ -120,7 +120,8 @@ def test_a_slow_cell_shows_progress_and_an_interrupt_leaves_a_line_and_the_curve
 
 
 def test_an_interrupt_that_lands_in_a_finaliser_still_stops_the_cell(run):
-    run("import time\nclass Slow:\n    def __del__(self): print('in', flush=True); time.sleep(60)")
+    finaliser = "print('in', flush=True); [time.sleep(0.1) for _ in range(600)]"
+    run(f"import time\nclass Slow:\n    def __del__(self): {finaliser}")
     stopped = run("Slow()\nfor _ in range(600): time.sleep(0.1)", interrupt_at="in")
     assert stopped.errors == ["KeyboardInterrupt"] and "ignored" not in stopped.text
 
