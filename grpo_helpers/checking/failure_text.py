@@ -32,13 +32,16 @@ def failure_rows(trial: Trial, hidden: bool, always_none: bool = False) -> list[
     else:
         digits = next((n for n in range(4, 16) if _seen(expected, n) != _seen(got, n)), 4) + 1
         rows += [("expected", _seen(expected, digits)), *_marked(trial, digits)]
-    return [(label, _fitted(text)) for label, text in [*rows, ("printed", got.printed)] if text]
+    return _laid_out(rows, got)
 
 
 def input_rows(trial: Trial) -> list[tuple[str, str]]:
     """For a call that gave no result."""
-    rows = [*_inputs(trial), ("printed", trial.got.printed)]
-    return [(label, _fitted(text)) for label, text in rows if text]
+    return _laid_out(_inputs(trial), trial.got)
+
+
+def _laid_out(rows: list[tuple[str, str]], got: CallResult) -> list[tuple[str, str]]:
+    return [(label, _fitted(text)) for label, text in [*rows, ("printed", got.printed)] if text]
 
 
 def _inputs(trial: Trial) -> list[tuple[str, str]]:

@@ -80,7 +80,7 @@ class Inquiry:
         evidence, theory = self.evidence, self.theory
         results = ((evidence.predict(theory, t), t.got) for t in evidence.open(theory))
         is_near = all(a.error == b.error and same(a.value, b.value, 1e-5, 1e-6) for a, b in results)
-        return is_near and len(found.repairs) + len(found.theory) <= len(theory)
+        return is_near and found.causes <= len(theory)
 
     def _seen_beside(self, found: Version) -> Iterator[Suspect]:
         """The mistakes that an observer put into words, but for mere effects of a faulty line.

@@ -87,9 +87,9 @@ def recall(exercise: Exercise) -> tuple[Fn, str]:
 def stored(name: str) -> object:
     """What `recall` would choose from. While this stays equal, so does its choice."""
     store = Store()
-    path = store.saved_answer(name)
     if (store.home, name) in _passed_unsaved:
         return object()  # It reads the notebook's variables, which any cell may change.
+    path = store.saved_answer(name)
     with suppress(OSError):
         return path and path.read_bytes()
     return None

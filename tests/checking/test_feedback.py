@@ -337,3 +337,8 @@ def test_a_text_keeps_the_blocks_that_its_mistake_is_about():
 @pytest.mark.usefixtures("patient_repairs")
 def test_a_change_does_not_make_a_mistake_in_results_that_were_explained():
     assert "nothing_dropped" not in handed_in("torch.softmax(result").mistakes
+
+
+@pytest.mark.usefixtures("patient_repairs")
+def test_a_shared_input_is_named_for_why_it_matters():
+    assert handed_in("row = list(prompt)").mistakes == ["pads_in_place"]

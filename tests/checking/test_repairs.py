@@ -309,12 +309,6 @@ def test_an_effect_of_the_faulty_line_is_not_named_as_a_mistake():
     assert len(report.places) == 1 and not report.mistakes
 
 
-def test_a_shared_input_is_named_for_why_it_matters():
-    answers = corpus.wrong_answers("seventh_class")
-    (answer,) = (a for a in answers if "row = list(prompt)" in a.slips[0])
-    assert evaluate("left_pad", answer.load()).mistakes == ["pads_in_place"]
-
-
 def test_one_faulty_line_is_preferred_to_a_mistake_and_a_line():
     source = (
         "def kl_exact(p, q):\n"
